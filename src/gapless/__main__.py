@@ -1,0 +1,3 @@
+from gapless.cli import main
+
+raise SystemExit(main())

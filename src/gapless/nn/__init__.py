@@ -1,0 +1,12 @@
+"""Plain torch modules, for gapless's own networks and for yours."""
+
+from gapless import lazy
+
+_HOMES = {
+    "CINRCA": "cinr",
+    "RCFT": "rcft",
+    "SHIE": "shie",
+    "TCF": "tcf",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy.attributes(__name__, _HOMES)

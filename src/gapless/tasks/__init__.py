@@ -1,0 +1,1 @@
+"""The four tasks: tables in, tables out."""
