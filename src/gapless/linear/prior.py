@@ -1,0 +1,228 @@
+"""The linear prior: scaling, seasonal profiles and autoregressions, fitted to a table with holes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gapless.linear import periods as cycles
+from gapless.linear import segments
+from gapless.linear.autoregression import Autoregression, Solver, choose_lags, fit_autoregression
+from gapless.linear.segments import Array
+from gapless.table.scaling import Scaling
+from gapless.table.schema import DAY
+
+FIT_SLOTS = 40_000
+CHUNK_CELLS = 1 << 19
+WIDEST_BLOCK = 160
+ITERATIONS = 40
+FARTHEST = 1e4  # in standard deviations; beyond it float32 would lose the ordinary readings
+
+
+@dataclass
+class Solution:
+    """A table as the prior sees it. All arrays are float32 `[slots, channels]`."""
+
+    standard: Array  # the readings and the filled cells, in standard units
+    baseline: Array  # the segment's level plus the seasonal profiles
+    surprise: Array  # a reading less what all other cells predict for it; about 0 where filled
+    unit: Array  # the segment's own scale, in standard units
+
+
+@dataclass
+class Prior:
+    """Standard units are `(asinh(x / knee) - centre) / scale`; a knee of 0 means no `asinh`."""
+
+    knee: Array
+    centre: Array
+    scale: Array
+    tick: int | None
+    per_segment: bool  # whether each segment has a scale of its own, as well as a level
+    periods: list[int] = field(default_factory=list)
+    profiles: dict[int, Array] = field(default_factory=dict)
+    blocks: list[tuple[Array, Autoregression]] = field(default_factory=list)
+
+    def standardise(self, values: Array) -> Array:
+        standard = (_bend(values, self.knee) - self.centre) / self.scale
+        return np.clip(standard, -FARTHEST, FARTHEST).astype(np.float32, order="C")
+
+    def restore(self, standard: Array, channels: Array | slice = slice(None)) -> Array:
+        """Back to the readings' units. For a flat list of cells, `channels` gives each one's channel."""
+        values = standard * self.scale[channels] + self.centre[channels]
+        knee = self.knee[channels]
+        bent = knee > 0
+        values[..., bent] = np.sinh(np.clip(values[..., bent], -30, 30)) * knee[bent]
+        return values
+
+    def seasonal(self, clock: Array) -> Array:
+        """The sum of the profiles at these times, in standard units."""
+        total = np.zeros((len(clock), len(self.scale)), np.float32)
+        for period, profile in self.profiles.items():
+            total += cycles.profile_at(profile, self.steps(clock), period)
+        return total
+
+    def steps(self, clock: Array) -> Array:
+        return (clock + self.tick // 2) // self.tick if self.tick else clock
+
+    def fill(self, values: Array, starts: Array, clock: Array, iterations: int = ITERATIONS) -> Array:
+        """`values` with every NaN replaced, in their own units."""
+        solution = self.solve(self.standardise(values), starts, clock, iterations)
+        return np.where(np.isnan(values), self.restore(solution.standard), values)
+
+    def solve(self, standard: Array, starts: Array, clock: Array, iterations: int = ITERATIONS) -> Solution:
+        """Fill a table in standard units, a chunk at a time."""
+        baseline, unit, steady = self._baseline(standard, starts, clock)
+        rest = (standard - baseline) / unit
+        missing = np.isnan(rest)
+        filled, surprise = segments.interpolate(rest, starts), np.zeros_like(rest)
+        for channels, model in self.blocks:
+            margin = max(2 * int(model.lags[-1]), 128)
+            size = max(CHUNK_CELLS // len(channels), 16 * margin)
+            for read, keep, inner in segments.chunks(starts, size, margin):
+                solver = Solver(model, inner)
+                part = solver.solve(filled[read].take(channels, 1), missing[read].take(channels, 1), iterations)
+                filled[read][keep, channels] = part[keep]
+                surprise[read][keep, channels] = solver.surprise(part)[keep]
+        filled[steady] = 0
+        return Solution(np.where(missing, filled * unit + baseline, standard), baseline, surprise * unit, unit)
+
+    def _baseline(self, standard: Array, starts: Array, clock: Array) -> tuple[Array, Array, Array]:
+        """Each cell's level plus profiles, its segment's scale, and whether its readings there never change."""
+        variance, count = segments.variances(standard, starts)
+        trust = self.per_segment * np.maximum(count - 1, 0) / (count + 8)  # few readings say little about a spread
+        unit = segments.spread(((variance + 1e-6) ** (trust / 2)).astype(np.float32), starts)
+        steady = segments.spread((variance == 0) & (count > 1), starts)
+        baseline = self.seasonal(clock) * unit * ~steady
+        level = segments.means(standard - baseline, starts)[0].astype(np.float32)
+        return baseline + segments.spread(level, starts), unit, steady
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Plain JSON and named arrays, for a model file."""
+        arrays = {"knee": self.knee, "centre": self.centre, "scale": self.scale}
+        arrays |= {f"profile.{period}": profile for period, profile in self.profiles.items()}
+        blocks = []
+        for index, (channels, model) in enumerate(self.blocks):
+            arrays |= {f"filter.{index}.{i}": weights for i, weights in enumerate(model.filters)}
+            lags, count = model.lags.tolist(), len(model.filters)
+            blocks.append({"channels": channels.tolist(), "lags": lags, "filters": count})
+        plain = {"tick": self.tick, "per_segment": self.per_segment, "periods": self.periods}
+        return plain | {"profiles": list(self.profiles), "blocks": blocks}, arrays
+
+    @classmethod
+    def from_state(cls, plain: dict[str, Any], arrays: dict[str, Array]) -> "Prior":
+        scaling = arrays["knee"], arrays["centre"], arrays["scale"]
+        prior = cls(*scaling, plain["tick"], plain["per_segment"], plain["periods"])
+        prior.profiles = {period: arrays[f"profile.{period}"] for period in plain["profiles"]}
+        for index, block in enumerate(plain["blocks"]):
+            filters = [arrays[f"filter.{index}.{i}"] for i in range(block["filters"])]
+            model = Autoregression(np.array(block["lags"]), filters)
+            prior.blocks.append((np.array(block["channels"]), model))
+        return prior
+
+
+def fit_prior(values: Array, starts: Array, clock: Array, tick: int | None, seed: int = 0, bend: bool = True) -> Prior:
+    """Fit to `values[slots, channels]` with NaN, laid out in segments as in `Readings`.
+
+    `clock` holds each slot's time and `tick` the length of a slot, in nanoseconds. With `tick=None`
+    times mean nothing, so cycles enter through lags alone. `bend` compresses channels whose noise
+    grows with their level; fills are then medians, so turn it off to minimise squared error.
+    """
+    chosen, starts_fitted = segments.sample(starts, FIT_SLOTS)
+    knee = _choose_knees(values[chosen]) if bend else np.zeros(values.shape[1])
+    prior = Prior(knee, *_scaling(_bend(values, knee), starts), tick, per_segment=len(starts) > 2)
+    standard, starts, clock = prior.standardise(values[chosen]), starts_fitted, clock[chosen]
+
+    baseline, unit, _ = prior._baseline(standard, starts, clock)
+    rest = np.clip((standard - baseline) / unit, -12, 12)
+    prior.periods = cycles.find_periods(rest, starts, tick)
+    for period in _profile_periods(prior, starts):
+        trend = segments.moving_mean(segments.interpolate(rest, starts), starts, period)
+        prior.profiles[period] = cycles.fit_profile(rest - trend, prior.steps(clock), period)
+        rest = rest - cycles.profile_at(prior.profiles[period], prior.steps(clock), period)
+
+    rng = np.random.default_rng(seed)
+    for channels in _related_blocks(rest, starts):
+        part = rest.take(channels, axis=1)
+        prior.blocks.append((channels, _fit_through_gaps(part, starts, prior.periods, rng)))
+    return prior
+
+
+def _fit_through_gaps(rest: Array, starts: Array, periods: list[int], rng: np.random.Generator) -> Autoregression:
+    """Stochastic EM. Gaps hold draws, as conditional means would make the data look too smooth."""
+    missing = np.isnan(rest)
+    share = 1 - missing.mean(0)
+    length = segments.typical_length(starts)
+    lags = choose_lags(periods, length, rest.shape[1], int(len(rest) * share.mean()))
+    complete = segments.interpolate(rest, starts)
+    model = fit_autoregression(complete, starts, lags, share)
+    rounds = int(np.ceil(min(2 / max(share.mean(), 0.01) ** 1.5, 20))) if missing.any() else 0
+    for _ in range(rounds):
+        complete = Solver(model, starts).solve(complete, missing, 8, rng)
+        model = fit_autoregression(np.clip(complete, -12, 12), starts, lags, share)
+    return model
+
+
+def _profile_periods(prior: Prior, starts: Array) -> list[int]:
+    """The periods found, and the day even if each segment is too short to show it."""
+    if not prior.tick:
+        return []
+    day, remainder = divmod(DAY, prior.tick)
+    enough = day >= 3 and not remainder and starts[-1] >= cycles.FEWEST_CYCLES * day
+    return sorted({*prior.periods, *([day] if enough else [])})
+
+
+def _bend(values: Array, knee: Array) -> Array:
+    bent = knee > 0
+    if bent.any():
+        values = values.astype(np.float64)
+        values[..., bent] = np.arcsinh(values[..., bent] / knee[bent])
+    return values
+
+
+def _choose_knees(values: Array) -> Array:
+    """For each channel that is never negative, the `asinh` that makes its steps most likely."""
+    knees = np.zeros(values.shape[1])
+    for channel, column in enumerate(values.T):
+        column = column[~np.isnan(column)]
+        if len(column) < 100 or column.min() < 0 or column.min() == column.max():
+            continue
+        best = np.log(np.abs(np.diff(column)).mean()) - 0.03  # a bend must earn its place
+        for knee in column.mean() * np.array([2, 1, 0.5, 0.25]):
+            steps = np.abs(np.diff(np.arcsinh(column / knee))).mean()
+            cost = np.log(steps + 1e-300) + np.log(np.hypot(column, knee)).mean()
+            if cost < best:
+                best, knees[channel] = cost, knee
+    return knees
+
+
+def _scaling(values: Array, starts: Array) -> tuple[Array, Array]:
+    """Each channel's median, and its spread within segments."""
+    whole = Scaling.fit(values)
+    if len(starts) == 2:
+        return whole.center, whole.scale
+    within = Scaling.fit(values - segments.spread(segments.means(values, starts)[0], starts))
+    return whole.center, np.clip(within.scale, 1e-3 * whole.scale, whole.scale)
+
+
+def _related_blocks(rest: Array, starts: Array) -> list[Array]:
+    """Halve a wide table along its main contrast until each block is narrow enough to be dense.
+
+    A channel that never varies teaches nothing, so it joins no block and is interpolated.
+    """
+    varying = np.flatnonzero((np.abs(rest) > 1e-6).any(0))
+    pending, blocks = [varying] if len(varying) else [], []
+    if len(varying) <= WIDEST_BLOCK:
+        return pending
+    chosen, starts = segments.sample(starts, 4096)
+    change = np.diff(segments.interpolate(rest[chosen], starts), axis=0)
+    change /= np.linalg.norm(change, axis=0) + 1e-9
+    while pending:
+        channels = pending.pop()
+        if len(channels) <= WIDEST_BLOCK:
+            blocks.append(np.sort(channels))
+            continue
+        likeness = np.square(change[:, channels].T @ change[:, channels]) + 1e-9
+        weight = likeness.sum(0) ** -0.5
+        contrast = np.linalg.eigh(likeness * weight * weight[:, None])[1][:, -2] * weight
+        pending += np.array_split(channels[np.argsort(contrast)], 2)
+    return blocks
