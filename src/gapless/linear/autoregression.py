@@ -29,7 +29,7 @@ class Autoregression:
         return int(self.filters[0].shape[1])
 
 
-def choose_lags(periods: list[int], length: int, channels: int, readings: int) -> Array:
+def choose_lags(periods: list[int], length: int, channels: int, readings: int, most: int) -> Array:
     """Recent and seasonal lags by usefulness, as many as the data and a fixed cost a cell allow."""
     wanted = [1, 2]
     if periods:
@@ -41,7 +41,7 @@ def choose_lags(periods: list[int], length: int, channels: int, readings: int) -
     else:
         wanted += [3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
     fitting = [lag for lag in dict.fromkeys(wanted) if lag <= max(length // 4, 1)]
-    most = min(max(112 // channels, 4), 14, max(readings // 25, 1))
+    most = min(max(112 // channels, 4), most, max(readings // 25, 1))
     return np.sort(fitting[:most])
 
 

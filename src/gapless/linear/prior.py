@@ -15,6 +15,7 @@ from gapless.table.schema import DAY
 FIT_SLOTS = 40_000
 CHUNK_CELLS = 1 << 19
 WIDEST_BLOCK = 160
+WIDEST_LIGHT_BLOCK = 24
 ITERATIONS = 40
 FARTHEST = 1e4  # in standard deviations; beyond it float32 would lose the ordinary readings
 
@@ -96,6 +97,18 @@ class Prior:
         level = segments.means(standard - baseline, starts)[0].astype(np.float32)
         return baseline + segments.spread(level, starts), unit, steady
 
+    def stiffness(self, channel: int, longest: int) -> Array:
+        """At `[n]`, the summed surprise of `n` consecutive cells that are all one unit too high."""
+        overlap = np.zeros(longest + 1)
+        overlap[0] = 1
+        for channels, model in self.blocks:
+            if channel in channels:
+                rows = model.filters[-1][np.searchsorted(channels, channel) :: len(channels)]
+                offsets = np.append(0, model.lags)
+                apart = np.abs(offsets - offsets[:, None]).ravel()
+                overlap = np.bincount(apart, (rows @ rows.T).ravel(), longest + 1)[: longest + 1]
+        return np.append(0, np.cumsum(np.cumsum(overlap)))[:-1] / overlap[0]
+
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Plain JSON and named arrays, for a model file."""
         arrays = {"knee": self.knee, "centre": self.centre, "scale": self.scale}
@@ -120,12 +133,15 @@ class Prior:
         return prior
 
 
-def fit_prior(values: Array, starts: Array, clock: Array, tick: int | None, seed: int = 0, bend: bool = True) -> Prior:
+def fit_prior(
+    values: Array, starts: Array, clock: Array, tick: int | None, seed: int = 0, bend: bool = True, light: bool = False
+) -> Prior:
     """Fit to `values[slots, channels]` with NaN, laid out in segments as in `Readings`.
 
     `clock` holds each slot's time and `tick` the length of a slot, in nanoseconds. With `tick=None`
     times mean nothing, so cycles enter through lags alone. `bend` compresses channels whose noise
     grows with their level; fills are then medians, so turn it off to minimise squared error.
+    `light` gives up some accuracy for a fit and a solve that are several times quicker.
     """
     chosen, starts_fitted = segments.sample(starts, FIT_SLOTS)
     knee = _choose_knees(values[chosen]) if bend else np.zeros(values.shape[1])
@@ -141,21 +157,23 @@ def fit_prior(values: Array, starts: Array, clock: Array, tick: int | None, seed
         rest = rest - cycles.profile_at(prior.profiles[period], prior.steps(clock), period)
 
     rng = np.random.default_rng(seed)
-    for channels in _related_blocks(rest, starts):
+    for channels in _related_blocks(rest, starts, WIDEST_LIGHT_BLOCK if light else WIDEST_BLOCK):
         part = rest.take(channels, axis=1)
-        prior.blocks.append((channels, _fit_through_gaps(part, starts, prior.periods, rng)))
+        prior.blocks.append((channels, _fit_through_gaps(part, starts, prior.periods, rng, light)))
     return prior
 
 
-def _fit_through_gaps(rest: Array, starts: Array, periods: list[int], rng: np.random.Generator) -> Autoregression:
+def _fit_through_gaps(
+    rest: Array, starts: Array, periods: list[int], rng: np.random.Generator, light: bool
+) -> Autoregression:
     """Stochastic EM. Gaps hold draws, as conditional means would make the data look too smooth."""
     missing = np.isnan(rest)
     share = 1 - missing.mean(0)
     length = segments.typical_length(starts)
-    lags = choose_lags(periods, length, rest.shape[1], int(len(rest) * share.mean()))
+    lags = choose_lags(periods, length, rest.shape[1], int(len(rest) * share.mean()), 5 if light else 14)
     complete = segments.interpolate(rest, starts)
     model = fit_autoregression(complete, starts, lags, share)
-    rounds = int(np.ceil(min(2 / max(share.mean(), 0.01) ** 1.5, 20))) if missing.any() else 0
+    rounds = int(np.ceil(min(2 / max(share.mean(), 0.01) ** 1.5, 1 if light else 20))) if missing.any() else 0
     for _ in range(rounds):
         complete = Solver(model, starts).solve(complete, missing, 8, rng)
         model = fit_autoregression(np.clip(complete, -12, 12), starts, lags, share)
@@ -204,21 +222,21 @@ def _scaling(values: Array, starts: Array) -> tuple[Array, Array]:
     return whole.center, np.clip(within.scale, 1e-3 * whole.scale, whole.scale)
 
 
-def _related_blocks(rest: Array, starts: Array) -> list[Array]:
+def _related_blocks(rest: Array, starts: Array, widest: int) -> list[Array]:
     """Halve a wide table along its main contrast until each block is narrow enough to be dense.
 
     A channel that never varies teaches nothing, so it joins no block and is interpolated.
     """
     varying = np.flatnonzero((np.abs(rest) > 1e-6).any(0))
     pending, blocks = [varying] if len(varying) else [], []
-    if len(varying) <= WIDEST_BLOCK:
+    if len(varying) <= widest:
         return pending
     chosen, starts = segments.sample(starts, 4096)
     change = np.diff(segments.interpolate(rest[chosen], starts), axis=0)
     change /= np.linalg.norm(change, axis=0) + 1e-9
     while pending:
         channels = pending.pop()
-        if len(channels) <= WIDEST_BLOCK:
+        if len(channels) <= widest:
             blocks.append(np.sort(channels))
             continue
         likeness = np.square(change[:, channels].T @ change[:, channels]) + 1e-9
