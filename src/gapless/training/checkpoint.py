@@ -9,6 +9,7 @@ from pathlib import Path
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from gapless.atomic import replacing
 
@@ -38,7 +39,7 @@ class Checkpoint:
             Path(folder).mkdir(parents=True, exist_ok=True)
             self.path = Path(folder) / f"{digest.hexdigest()[:24]}.safetensors"
 
-    def write(self, standing: Standing, weights: list[nn.Parameter], optimizer: torch.optim.Optimizer) -> None:
+    def write(self, standing: Standing, weights: list[nn.Parameter], optimizers: list[Optimizer]) -> None:
         if self.path is None:
             return
         tensors = {
@@ -46,15 +47,16 @@ class Checkpoint:
         }
         for kind, values in (("live", weights), ("averaged", standing.averaged), ("best", standing.best)):
             tensors |= {f"{kind}/{index}": value for index, value in enumerate(values)}
-        for index, moments in optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
+        for optimizer in optimizers:
+            for index, moments in optimizer.state_dict()["state"].items():
+                tensors |= {f"{type(optimizer).__name__}/{index}/{name}": value for name, value in moments.items()}
         with replacing(self.path) as temporary:
             temporary.write_bytes(
                 safetensors.torch.save({name: t.detach().contiguous() for name, t in tensors.items()})
             )
 
     @torch.no_grad()
-    def resume(self, standing: Standing, weights: list[nn.Parameter], optimizer: torch.optim.Optimizer) -> bool:
+    def resume(self, standing: Standing, weights: list[nn.Parameter], optimizers: list[Optimizer]) -> bool:
         if self.path is None or not self.path.exists():
             return False
         tensors = safetensors.torch.load(self.path.read_bytes())
@@ -63,11 +65,12 @@ class Checkpoint:
         for kind, values in (("live", weights), ("averaged", standing.averaged), ("best", standing.best)):
             for index, value in enumerate(values):
                 value.copy_(tensors[f"{kind}/{index}"])
-        state = optimizer.state_dict()
-        for key in (key for key in tensors if key.startswith("optimizer/")):
-            _, number, name = key.split("/")
-            state["state"].setdefault(int(number), {})[name] = tensors[key].clone()
-        optimizer.load_state_dict(state)
+        for optimizer in optimizers:
+            state = optimizer.state_dict()
+            for key in (key for key in tensors if key.startswith(f"{type(optimizer).__name__}/")):
+                _, number, name = key.split("/")
+                state["state"].setdefault(int(number), {})[name] = tensors[key].clone()
+            optimizer.load_state_dict(state)
         log.info("resuming from step %d", standing.step)
         return True
 

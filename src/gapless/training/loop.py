@@ -3,7 +3,6 @@
 import math
 import sys
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from gapless.errors import GaplessError
 from gapless.training.checkpoint import Checkpoint, Standing
 from gapless.training.devices import choose_device, join_job, seeded
+from gapless.training.optimizers import make_optimizers
 
 
 class Objective(nn.Module):
@@ -35,6 +35,7 @@ class Schedule:
     steps: int
     learning_rate: float = 3e-3
     weight_decay: float = 0.01
+    muon: bool = False  # orthogonalised updates for matrices, which small networks converge faster on
     checks: int = 8  # validations, evenly spaced
     patience: int = 4  # checks without a gain before stopping early
     averaging: float = 0.05  # weights are averaged over about this share of the steps; 0 for none
@@ -67,13 +68,9 @@ def train(
     saved = Checkpoint(checkpoint, objective, (schedule, seed, processes))
     objective.to(place)
     weights = [weight for weight in objective.parameters() if weight.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in weights if weight.squeeze().ndim > 1]},
-        {"params": [weight for weight in weights if weight.squeeze().ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, betas=(0.9, 0.98), fused=True)
+    optimizers = make_optimizers(weights, schedule.weight_decay, schedule.muon)
     standing = Standing(averaged=_copies(weights), best=_copies(weights))
-    if not saved.resume(standing, weights, optimizer) and schedule.keep_start:
+    if not saved.resume(standing, weights, optimizers) and schedule.keep_start:
         standing.best_score = _validate(objective)
     model: nn.Module = objective
     if processes > 1:
@@ -87,14 +84,15 @@ def train(
             # Seeds depend on the step alone, so that a resumed run draws what an unbroken one would.
             rng = np.random.default_rng([seed, rank, standing.step])
             torch.manual_seed(int(rng.integers(2**62)))
-            for group in optimizer.param_groups:
-                group["lr"] = schedule.rate_at(standing.step)
             with torch.autocast(place.type, torch.bfloat16, enabled=_has_bfloat16(place)):
                 loss = model(rng) if objective.training else model.train()(rng)
-            optimizer.zero_grad()
+            objective.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-            optimizer.step()
+            for optimizer in optimizers:
+                for group in optimizer.param_groups:
+                    group["lr"] = schedule.rate_at(standing.step)
+                optimizer.step()
             standing.step += 1
             with torch.no_grad():
                 memory = min(schedule.averaging * schedule.steps, standing.step / 4)
@@ -102,7 +100,7 @@ def train(
             if standing.step % interval == 0 or standing.step == schedule.steps:
                 _check(objective, weights, standing, processes)
                 if rank == 0:
-                    saved.write(standing, weights, optimizer)
+                    saved.write(standing, weights, optimizers)
             progress.update(bar, completed=standing.step)
 
     if not math.isfinite(standing.best_score):
