@@ -1,0 +1,203 @@
+"""Open files, folders and standard input, and return their cells as one Arrow table."""
+
+from __future__ import annotations
+
+import glob
+import io
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from gapless.errors import GaplessError
+from gapless.files import delimited
+from gapless.files.layout import unique_names
+from gapless.files.limits import check_bytes, check_size
+from gapless.files.records import parse_json
+from gapless.files.settings import Settings
+from gapless.files.workbook import sheet_as_csv
+
+Place = str | os.PathLike[str] | IO[Any]
+Places = Place | Sequence[Place]
+
+_DATA_ENDINGS = frozenset(
+    [".csv", ".tsv", ".tab", ".txt", ".dat", ".log", ".asc", ".rdb", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq", ".jsonl", ".ndjson"]
+)
+_COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]')
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a source holds, before any column has a meaning."""
+
+    name: str
+    table: pa.Table
+    text: delimited.Text | None = None
+    is_text: bool = False  # True where the source is delimited text, not a workbook turned into it
+    is_typed: bool = False  # True where text among numbers would be no accident
+    markers: dict[str, list[str]] = field(default_factory=dict)
+    unnamed: frozenset[str] = frozenset()
+    file_column: str | None = None
+    decimal: str | None = None  # where Arrow has converted numbers with a decimal comma
+
+    def above(self, names: Iterable[str]) -> str:
+        """All that stands above some columns: their names, units and formats."""
+        places = [self.table.column_names.index(name) for name in names]
+        rows = self.text.layout.above if self.text else [self.table.column_names]
+        return " ".join(row[at] for row in rows for at in places if at < len(row))
+
+
+def load(source: Places, settings: Settings, notes: list[str]) -> Cells:
+    places = source if isinstance(source, list | tuple) else [source]
+    parts = [
+        _cells(data, name, settings, notes)
+        for place in places
+        for name, packed in _contents(place)  # type: ignore[arg-type]
+        for name, data in _unpacked(name, packed)
+    ]
+    if not parts:
+        raise GaplessError("no file was given; name a file, a folder, or - for standard input")
+    cells = parts[0] if len(parts) == 1 else _stacked(parts, notes)
+    check_size(cells.table.num_rows, cells.table.num_columns, cells.name)
+    return cells
+
+
+def _contents(place: Place) -> Iterator[tuple[str, pa.Buffer]]:
+    if not isinstance(place, str | os.PathLike):
+        if not hasattr(place, "read"):
+            raise GaplessError(f"cannot read a {type(place).__name__}; give a path or an open file")
+        yield "the input", _drained(place, "the input")
+    elif place == "-":
+        yield "standard input", _drained(sys.stdin.buffer, "standard input")
+    else:
+        for path in _paths(Path(place).expanduser()):
+            try:
+                check_bytes(size := path.stat().st_size, str(path))
+                with path.open("rb") as file:
+                    is_large = size > delimited.TYPED_BYTES
+                    data = pa.memory_map(str(path)).read_buffer() if is_large else _drained(file, str(path))
+            except OSError as error:
+                raise GaplessError(f"cannot open {path}: {error.strerror}; check the path") from None
+            yield str(path), data
+
+
+def _paths(path: Path) -> list[Path]:
+    if path.is_dir():
+        found = sorted(each for each in path.rglob("*") if _is_data(each.relative_to(path)) and each.is_file())
+        if not found:
+            raise GaplessError(f"the folder {path} holds no data files; name the files themselves")
+        return found
+    if not path.exists() and (matched := sorted(glob.glob(str(path)))):
+        return [each for match in matched for each in _paths(Path(match))]
+    return [path]
+
+
+def _is_data(path: Path) -> bool:
+    name = re.sub(r"\.(gz|bz2|zst)$", "", path.name.lower())
+    is_hidden = any(part.startswith((".", "_", "~$")) for part in path.parts)
+    return Path(name).suffix in _DATA_ENDINGS and not is_hidden and not name.startswith(("readme", "license"))
+
+
+def _drained(stream: IO[Any], name: str) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    while block := stream.read(2**22):
+        sink.write(block.encode() if isinstance(block, str) else block)
+        check_bytes(sink.tell(), name)
+    return sink.getvalue()
+
+
+def _unpacked(name: str, data: pa.Buffer) -> Iterator[tuple[str, pa.Buffer]]:
+    magic = data[:4].to_pybytes()
+    codec = next((codec for start, codec in _COMPRESSION.items() if magic.startswith(start)), None)
+    try:
+        if codec:
+            yield name, _drained(pa.CompressedInputStream(pa.BufferReader(data), codec), name)
+        elif name.lower().endswith(".zip"):
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                members = sorted(each for each in archive.namelist() if _is_data(Path(each)))
+                if not members:
+                    raise GaplessError(f"{name} holds no data files; unpack it and name the files")
+                for member in members:
+                    yield f"{name}/{member}", _drained(archive.open(member), name)
+        else:
+            yield name, data
+    except (OSError, zipfile.BadZipFile) as error:
+        raise GaplessError(f"{name} is damaged or cut short ({error}); copy it again") from None
+
+
+def _cells(data: pa.Buffer, name: str, settings: Settings, notes: list[str]) -> Cells:
+    start = data[:64].to_pybytes()
+    if start.startswith(b"PAR1"):
+        return Cells(name, _parquet(data, name), is_typed=True)
+    if _JSON.match(start):
+        return Cells(name, parse_json(data, name, settings.encoding))
+    is_workbook = start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    if is_workbook:
+        data = sheet_as_csv(data, name, settings.sheet, notes)
+        settings = replace(settings, separator=",", encoding="utf-8")
+    text = delimited.open_text(data, name, settings, notes)
+    table, markers, decimal = delimited.parse(text, settings, notes)
+    return Cells(name, table, text, not is_workbook, markers=markers, unnamed=text.layout.unnamed, decimal=decimal)
+
+
+def _parquet(data: pa.Buffer, name: str) -> pa.Table:
+    import pyarrow.parquet as parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        check_size(file.metadata.num_rows, file.metadata.num_columns, name)
+        table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise GaplessError(f"{name} is not a whole Parquet file ({error}); copy it again") from None
+    columns = {}
+    for title, column in zip(unique_names(table.column_names), table.columns, strict=True):
+        if title.startswith("__index_level_"):
+            if not pa.types.is_timestamp(column.type):
+                continue
+            title = "time" if "time" not in table.column_names else title
+        columns[title] = column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+    return pa.table(columns)
+
+
+def _stacked(parts: list[Cells], notes: list[str]) -> Cells:
+    """The files' rows end to end, with columns matched by name and a column naming each file."""
+    spelling: dict[str, str] = {}
+    types: dict[str, set[pa.DataType]] = {}
+    tables = []
+    for part in parts:
+        names = [spelling.setdefault(name.casefold(), name) for name in part.table.column_names]
+        tables.append(part.table.rename_columns(unique_names(names)))
+        for column in tables[-1].schema:
+            types.setdefault(column.name, set()).add(column.type)
+    check_size(sum(map(len, tables)), len(types), "the set of files")
+    common = {name: _common_type(kinds - {pa.null()}) for name, kinds in types.items()}
+    tables = [each.cast(pa.schema({name: common[name] for name in each.column_names})) for each in tables]
+    table = pa.concat_tables(tables, promote_options="default")
+    shared = os.path.dirname(os.path.commonprefix([part.name for part in parts]))
+    labels = pa.array([part.name[len(shared) :].lstrip("/\\") for part in parts])
+    owner = np.repeat(np.arange(len(parts), dtype=np.int32), [len(each) for each in tables])
+    file_column = unique_names([*table.column_names, "file"])[-1]
+    notes[:] = [f"{len(parts)} files read as one table", *dict.fromkeys(notes)]
+    return Cells(
+        f"{parts[0].name} and the files after it",
+        table.append_column(file_column, pa.DictionaryArray.from_arrays(owner, labels)),
+        is_typed=all(part.is_typed for part in parts),
+        markers={name: found for part in parts for name, found in part.markers.items()},
+        unnamed=frozenset(name for part in parts for name in part.unnamed),
+        file_column=file_column,
+    )
+
+
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    if len(kinds) == 1:
+        return kinds.pop()
+    numeric = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
+    return pa.float64() if numeric else pa.string()
