@@ -6,6 +6,7 @@ The patterns suit both Python's `re` and Arrow's RE2, so a sample and a whole co
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from enum import Enum
 from functools import lru_cache
 from typing import Any
@@ -92,7 +93,11 @@ def column_kind(column: pa.ChunkedArray) -> Kind:
         return Kind.CLOCK
     if not is_text(column):
         return Kind.NUMBER if is_numeric(column) else Kind.WORD
-    kinds = [kind for kind in map(kind_of, sample(column, 12)) if kind is not Kind.BLANK]
+    return usual_kind(sample(column, 12))
+
+
+def usual_kind(cells: Iterable[str]) -> Kind:
+    kinds: list[Kind] = [kind for kind in map(kind_of, cells) if kind is not Kind.BLANK]
     return max(Kind, key=kinds.count)
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import csv
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from gapless.errors import GaplessError
-from gapless.files.cells import Kind, kind_of
+from gapless.files.cells import Kind, kind_of, usual_kind
 from gapless.files.limits import check_size
 from gapless.files.vocabulary import names_time
 
@@ -65,7 +66,7 @@ def find_layout(lines: list[str], separator: str, header: int | None, name: str)
     body = _typical_rows(rows)
     if not body:
         raise GaplessError(f"{name} holds no rows of numbers or times; check the export")
-    kinds = [_usual_kind(cells) for cells in zip(*body, strict=True)]
+    kinds = [usual_kind(cells) for cells in zip(*body, strict=True)]
     if header is None:
         first = _first_data_row(rows, kinds)
         at = _names_row(rows[:first], body, kinds)
@@ -100,7 +101,7 @@ def unique_names(titles: list[str]) -> list[str]:
     return list(names)
 
 
-def _spread(items: list) -> list:  # type: ignore[type-arg]
+def _spread(items: list[Any]) -> list[Any]:
     return items[:: -(-len(items) // _ROWS_JUDGED)] if items else []
 
 
@@ -118,11 +119,6 @@ def _typical_rows(rows: list[Row]) -> list[Row]:
     width = max(weight, key=weight.__getitem__, default=0)
     typical = [row for row, count in zip(judged, counts, strict=True) if count and len(row) == width]
     return typical[-max(4, 4000 // max(width, 1)) :]
-
-
-def _usual_kind(cells: tuple[str, ...]) -> Kind:
-    kinds = [kind for kind in map(kind_of, cells) if kind is not Kind.BLANK]
-    return max(Kind, key=kinds.count)
 
 
 def _time_position(kinds: list[Kind]) -> int | None:

@@ -15,13 +15,17 @@ from gapless.files.flags import bad_rows
 from gapless.files.layout import unique_names
 from gapless.files.limits import check_size
 from gapless.files.settings import Settings, find_columns
-from gapless.files.vocabulary import counted, names_counter, names_flag, names_id, names_series, words
+from gapless.files.vocabulary import counted, names_counter, names_flag, names_id, names_series, word_set, words
 
-_VALUE_WORDS = frozenset(["value", "val", "state", "reading", "result", "wert", "messwert", "valor", "valeur", "measurement"])
-_VALUE_FILLERS = frozenset(["sensor", "measured", "measure", "sample", "numeric", "num", "float", "raw", "data", "tag", "var"])
+_VALUE_WORDS = word_set("value val state reading result wert messwert valor valeur measurement")
+_VALUE_FILLERS = word_set("sensor measured measure sample numeric num float raw data tag var")
 # In order of preference.
-_TAG_WORDS = ["field", "tag", "tagname", "variable", "var", "varname", "parameter", "param", "metric", "characteristic", "quantity", "signal", "channel", "point", "entity", "statistic", "topic", "item", "measurement", "measurand", "element", "type", "sensor", "name", "key"]
-_TAG_FILLERS = frozenset(["id", "name", "code", "no", "index", "path", "sensor", "data"])
+_TAG_WORDS = (
+    "field", "tag", "tagname", "variable", "var", "varname", "parameter", "param", "metric", "characteristic",
+    "quantity", "signal", "channel", "point", "entity", "statistic", "topic", "item", "measurement", "measurand",
+    "element", "type", "sensor", "name", "key",
+)  # fmt: skip
+_TAG_FILLERS = word_set("id name code no index path sensor data")
 
 
 @dataclass(frozen=True)

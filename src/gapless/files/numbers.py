@@ -153,7 +153,7 @@ def _plain(column: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
 
 def _label(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Names stay text unless they are all whole numbers that would be written the same again."""
-    text = pc.utf8_trim(column, _SPACES)
+    text = pc.replace_substring(pc.utf8_trim(column, _SPACES), "\xa0", " ")
     is_whole = all(cell.isdigit() for cell in sample(text)) and matches(text, r"^(0|-?[1-9]\d{0,17})$").all()
     return text.cast(pa.int64()) if is_whole else pc.if_else(pc.equal(text, ""), None, text)
 
@@ -165,7 +165,7 @@ def _texts(text: pa.Array, places: np.ndarray, missing: list[str], keep: list[st
     if not rows.null_count and set(lower[:7].to_pylist()) <= {"true", "false"}:
         return pc.equal(lower, "true").take(rows)
     # The apostrophe is how `write`, and a spreadsheet, keep text from being taken for a formula.
-    text = pc.replace_substring_regex(text, r"^'([-+=@])", r"\1")
+    text = pc.replace_substring(pc.replace_substring_regex(text, r"^'([-+=@])", r"\1"), "\xa0", " ")
     return pc.if_else(pc.is_in(lower, pa.array(blanks)), None, text).take(rows)
 
 

@@ -190,7 +190,7 @@ class _Reading:
             names = [name for name in names if self.ignored.get(name, "id") == "id"]
             keys = roles.find_series(frame, names, self._clock(frame) if self.time else None)
         self.series = keys
-        if file in frame.columns and file not in keys:
+        if file and file in frame.columns and file not in keys:
             is_apart = self.time is None and not keys
             if self.time:
                 frame, is_apart = ordering.merge_files(frame, file, [*keys, self.time], self._sensors(frame))

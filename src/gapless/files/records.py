@@ -59,7 +59,7 @@ def _columns(document: Any, name: str) -> dict[str, list[Any]]:
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     if dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": each for inner, each in _flat(value).items()}

@@ -91,7 +91,7 @@ def _like(values: np.ndarray, examples: list[str], decimal: str) -> list[str]:
 
 def _stamps(times: Times, spelling: Spelling, examples: list[str], patterns: tuple[str, ...]) -> list[str]:
     """Take the fullest example, and put each time's own fields in place of the example's."""
-    by_pattern = ([found for example in examples if (found := re.match(pattern, example))] for pattern in patterns)
+    by_pattern = ([match for example in examples if (match := re.match(pattern, example))] for pattern in patterns)
     found = max(by_pattern, key=len)
     model = max(found, key=lambda match: sum(map(bool, match.groups())))
     seen = {

@@ -41,7 +41,7 @@ def _splitting(
 ) -> list[str]:
     """The columns within whose values the times no longer repeat."""
     most_at_once = np.bincount(moments).max()
-    candidates = {}
+    candidates: dict[str, np.ndarray] = {}
     for name in named + unnamed:
         is_number = name not in named and frame[name].dtype.kind in "biu"
         most = 1.5 * most_at_once if is_number else len(frame) / 2
@@ -56,7 +56,7 @@ def _splitting(
             codes = pd.factorize(codes * (candidates[name].max() + 1) + candidates[name])[0]
         return float(1 - (codes.max() + 1) / len(codes))
 
-    scores = {(name,): left((name,)) for name in candidates}
+    scores: dict[tuple[str, ...], float] = {(name,): left((name,)) for name in candidates}
     if min(scores.values(), default=0) > 0.1:
         keys = [name for name in candidates if name in named or frame[name].dtype.kind not in "biu" or len(named) == 1]
         scores |= {pair: left(pair) + 0.1 for pair in combinations(keys[:5], 2)}

@@ -7,6 +7,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from gapless.errors import GaplessError, listed
@@ -92,8 +93,7 @@ def _suggest(word: str, known: list[str]) -> str:
 
 def _load(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read())
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise GaplessError(f"cannot open the settings file {path}: {error.strerror}") from None
     except ValueError as error:
@@ -116,7 +116,7 @@ def _checked(key: str, value: Any) -> Any:
         choices = " or ".join(map(repr, _CHOICES[key]))
         raise GaplessError(f"the option {key} must be {choices}, not {value!r}")
     if key == "separator":
-        value = _SEPARATOR_NAMES.get(value, value)
+        value = _SEPARATOR_NAMES.get(str(value), str(value))
         if len(value.encode()) != 1 or value in '"\r\n':
             raise GaplessError(f"the separator must be one character, tab or space, not {value!r}")
     if key == "bounds":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import io
 import os
 import re
@@ -22,14 +21,13 @@ from gapless.files.layout import unique_names
 from gapless.files.limits import check_bytes, check_size
 from gapless.files.records import parse_json
 from gapless.files.settings import Settings
+from gapless.files.vocabulary import word_set
 from gapless.files.workbook import sheet_as_csv
 
 Place = str | os.PathLike[str] | IO[Any]
 Places = Place | Sequence[Place]
 
-_DATA_ENDINGS = frozenset(
-    [".csv", ".tsv", ".tab", ".txt", ".dat", ".log", ".asc", ".rdb", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq", ".jsonl", ".ndjson"]
-)
+_DATA_ENDINGS = word_set(".csv .tsv .tab .txt .dat .log .asc .rdb .xlsx .xlsm .xls .ods .parquet .pq .jsonl .ndjson")
 _COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]')
 
@@ -95,8 +93,8 @@ def _paths(path: Path) -> list[Path]:
         if not found:
             raise GaplessError(f"the folder {path} holds no data files; name the files themselves")
         return found
-    if not path.exists() and (matched := sorted(glob.glob(str(path)))):
-        return [each for match in matched for each in _paths(Path(match))]
+    if not path.exists() and (matched := sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor))))):
+        return [each for match in matched for each in _paths(match)]
     return [path]
 
 
@@ -181,8 +179,8 @@ def _stacked(parts: list[Cells], notes: list[str]) -> Cells:
     common = {name: _common_type(kinds - {pa.null()}) for name, kinds in types.items()}
     tables = [each.cast(pa.schema({name: common[name] for name in each.column_names})) for each in tables]
     table = pa.concat_tables(tables, promote_options="default")
-    shared = os.path.dirname(os.path.commonprefix([part.name for part in parts]))
-    labels = pa.array([part.name[len(shared) :].lstrip("/\\") for part in parts])
+    short = [Path(part.name).name for part in parts]
+    labels = pa.array(unique_names(short if len(set(short)) == len(short) else [part.name for part in parts]))
     owner = np.repeat(np.arange(len(parts), dtype=np.int32), [len(each) for each in tables])
     file_column = unique_names([*table.column_names, "file"])[-1]
     notes[:] = [f"{len(parts)} files read as one table", *dict.fromkeys(notes)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gapless.errors import GaplessError, listed
 from gapless.files.cells import Kind, column_kind, is_text, kind_of, sample
 from gapless.files.settings import Settings, find_columns
-from gapless.files.vocabulary import names_time, words
+from gapless.files.vocabulary import names_time, word_set, words
 from gapless.files.zones import offset_of
 from gapless.table.clock import number_unit
 
@@ -28,7 +28,7 @@ _COMPONENTS = {
     "millisecond": "ms msec millisecond millis millitm",
 }
 _CLOCK_CHAIN = ("hour", "minute", "second", "millisecond")
-_ELAPSED = frozenset(["s", "sec", "secs", "seconds", "ms", "us", "min", "minutes", "h", "hours", "elapsed", "millis"])
+_ELAPSED = word_set("s sec secs seconds ms us min minutes h hours elapsed millis")
 
 
 def find_parts(table: pa.Table, kinds: dict[str, Kind], settings: Settings, unnamed: frozenset[str]) -> Parts:
@@ -116,10 +116,10 @@ def _meaning(name: str, values: np.ndarray, is_named: bool) -> str | None:
         return next(role for role, size in EPOCH_UNITS.items() if size == unit)
     if not is_named:
         return None
-    if 25_000 < values.min() <= values.max() < 60_000 and _ELAPSED.isdisjoint(words(name)):
-        steps = np.abs(np.diff(values))
-        if "date" in name.lower() or not len(steps) or np.median(steps) < 1:
-            return "excel"
+    # Seconds since midnight lie in the same range as a spreadsheet's day numbers, but have few decimals.
+    is_days = "dat" in name.lower() or (values.round(3) != values).any()
+    if is_days and 10_000 < values.min() <= values.max() < 60_000 and _ELAPSED.isdisjoint(words(name)):
+        return "excel"
     steps = np.diff(values)
     if name in ("t", "T"):  # as likely a temperature, unless it ticks like a clock
         return "number" if len(steps) and np.mean(np.isclose(steps, steps[0], 0.05) & (steps > 0)) > 0.8 else None

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import re
 
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 # These mean "no data" even among text, where "none", "M" or "bad" could be a real label.
-BLANK_WORDS = frozenset(["na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"]) | {""}
+BLANK_WORDS = word_set("na n/a nan null #n/a <na> \\n") | {""}
 NO_DATA_WORDS = (
     BLANK_WORDS
-    | frozenset(
-        ["mm", "m", "x", "none", "nil", "nat", "nd", "n.d.", "n.a.", "n.v.", "k.a.", "-nan", "+nan", "missing", "unavailable", "unknown", "undefined", "nodata", "no_data", "err", "error", "fault", "fail", "failed", "bad", "invalid", "offline", "ovf", "ovl", "overflow", "overrange", "#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!", "#nv", "#wert!", "#zahl!", "-1.#ind", "1.#qnan"]
+    | word_set(
+        "mm m x none nil nat nd n.d. n.a. n.v. k.a. -nan +nan missing unavailable unknown undefined nodata no_data err "
+        "error fault fail failed bad invalid offline ovf ovl overflow overrange #value! #div/0! #num! #ref! #name? "
+        "#null! #nv #wert! #zahl! -1.#ind 1.#qnan"
     )
     | {"no data", "bad input", "i/o timeout", "comm fail", "not connected", "scan off"}
 )
@@ -17,19 +24,21 @@ NO_DATA_WORDS = (
 OVERFLOW_WORDS = frozenset({"INF", "-INF", "+INF"})
 _PUNCTUATION = re.compile(r"[-–—_?*#/.,]+")
 
-TIME_WORDS = frozenset(
-    ["time", "timestamp", "datetime", "date", "tstamp", "tmstamp", "stamp", "ts", "epoch", "unix", "unixtime", "utc", "created", "changed", "datum", "zeit", "zeitstempel", "uhrzeit", "fecha", "hora", "heure", "horodatage", "tijd", "tid", "yyyymmdd", "dt", "millis", "elapsed", "seconds"]
+TIME_WORDS = word_set(
+    "time timestamp datetime date tstamp tmstamp stamp ts epoch unix unixtime utc created changed datum zeit "
+    "zeitstempel uhrzeit fecha hora heure horodatage tijd tid yyyymmdd dt millis elapsed seconds"
 )
-SERIES_WORDS = frozenset(
-    ["series", "station", "stn", "site", "device", "node", "logger", "location", "loc", "sensor", "entity", "asset", "machine", "meter", "subject", "patient", "participant", "stay", "recording", "run", "trial", "buoy", "turbine", "mote"]
+SERIES_WORDS = word_set(
+    "series station stn site device node logger location loc sensor entity asset machine meter subject patient "
+    "participant stay recording run trial buoy turbine mote"
 )
-_ALSO_READINGS = frozenset(["sensor", "meter", "machine", "turbine", "run", "logger", "location", "loc", "asset", "buoy", "device"])
-ID_WORDS = frozenset(["id", "uid", "uuid", "guid", "serial", "sn", "no", "nr", "mac", "key"])
+_ALSO_READINGS = word_set("sensor meter machine turbine run logger location loc asset buoy device")
+ID_WORDS = word_set("id uid uuid guid serial sn no nr mac key")
 _KEY_FILLERS = ID_WORDS | {"name", "code", "number", "num"}
-_COUNTERS = frozenset(
-    ["no", "nr", "n", "num", "number", "record", "rec", "recno", "rn", "row", "index", "idx", "id", "entry", "seq", "sequence", "sample", "line", "scan", "unnamed", "column", "0", "1"]
+_COUNTERS = word_set(
+    "no nr n num number record rec recno rn row index idx id entry seq sequence sample line scan unnamed column 0 1"
 )
-_FLAGS = frozenset(["flag", "flags", "flg", "qc", "qa", "qf", "qn", "cd", "quality", "qual", "qualifier", "qualifiers"])
+_FLAGS = word_set("flag flags flg qc qa qf qn cd quality qual qualifier qualifiers")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import datetime as dt
 import io
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -70,7 +71,8 @@ def write_sheet(frame: pd.DataFrame, path: Path) -> None:
         sheet = book.add_worksheet()
         stamp = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         sheet.freeze_panes(1, 0)
-        writers, columns = [], []
+        writers: list[Callable[..., object]] = []
+        columns = []
         for at, (name, column) in enumerate(frame.items()):
             sheet.write_string(0, at, name)
             kind = column.dtype.kind

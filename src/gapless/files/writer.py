@@ -87,7 +87,7 @@ def opened(path: Destination) -> Iterator[IO[bytes]]:
         stream = getattr(sys.stdout, "buffer", None) or io.BytesIO()
         yield stream
         if not hasattr(sys.stdout, "buffer"):
-            sys.stdout.write(stream.getvalue().decode(errors="replace"))  # type: ignore[union-attr]
+            sys.stdout.write(stream.getvalue().decode(errors="replace"))
         sys.stdout.flush()
         return
     with replacing(path) as temporary, temporary.open("wb") as file:
