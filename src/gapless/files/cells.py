@@ -15,11 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gapless.files.dates import MONTHS
 from gapless.files.vocabulary import means_no_data
 
-_NAME = r"[A-Za-zÀ-ÿ]{3,10}"
+_NAME = rf"(?i:{'|'.join(MONTHS)})[A-Za-zÀ-ÿ]{{0,7}}"
 _WEEKDAY = r"(?:(?P<weekday>(?i:mon|tue|wed|thu|fri|sat|sun)[A-Za-z]*),? +)?"
-_GAP = r"(?:[-/年月]|[.,] ?| +)"
+_GAP = r"(?:[-/年月]|\. ?|,? +)"
 _DATE = rf"(?P<a>\d{{1,4}}|{_NAME}){_GAP}(?P<b>\d{{1,2}}|{_NAME}){_GAP}(?P<c>\d{{1,4}})[.日]?"
 _SECONDS = r"(?:[:.](?P<second>\d{1,2})(?:[.,:](?P<fraction>\d+))?)?"
 _HALF = "(?:[ \u202f]?" + r"(?P<half>[AaPp](?:\.? ?[Mm]\.?)?))?"
@@ -33,6 +34,7 @@ STAMP_PATTERNS = (
     rf"(?::?(?P<minute>[0-5]\d)(?::?(?P<second>[0-5]\d)(?:\.(?P<fraction>\d+))?)?)?)?{_ZONE}$",
     rf"^{_WEEKDAY}(?P<a>{_NAME}) +(?P<b>\d{{1,2}}) {_CLOCK}{_ZONE} (?P<c>\d{{4}})$",
     r"^(?P<a>\d{4})[-/](?P<b>[01]\d)$",
+    r"^(?P<a>\d\d)(?P<b>\d\d)(?P<c>\d\d)$",
 )
 CLOCK_PATTERN = rf"^{_CLOCK}{_ZONE}$"
 

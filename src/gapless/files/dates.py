@@ -13,7 +13,7 @@ NO_TIME = np.iinfo(np.int64).min  # what numpy and pandas read as NaT
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 # The first letters of each month in English, German, French, Spanish, Italian and Dutch.
-_MONTHS = (
+MONTHS = (
     "jan|jän|ene|gen", "feb|fév|fev", "mar|mär|mrz|maa|mrt", "apr|avr|abr", "may|mai|mag|mei", "jun|juin|giu",
     "jul|juil|lug", "aug|aoû|aou|ago", "sep|set", "oct|okt|ott", "nov", "dec|dez|déc|dic",
 )  # fmt: skip
@@ -21,7 +21,7 @@ _HINTS = {"dmy": r"\b(dd?|tt)[-/.]mm?[-/.][yj]", "mdy": r"\bmm?[-/.]dd?[-/.]y", 
 
 
 def month_number(name: str) -> int:
-    return next((number for number, start in enumerate(_MONTHS, 1) if re.match(start, name.lower())), 0)
+    return next((number for number, start in enumerate(MONTHS, 1) if re.match(start, name.lower())), 0)
 
 
 def midnights(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ def settle_order(readings: dict[str, np.ndarray], several_a_day: bool, example: 
     for flaw in (impossible, jumps):
         flaws = {order: flaw(order) for order in orders}
         orders = [order for order in orders if flaws[order] == min(flaws.values())]
-    if len(orders) > 1 and "-" not in example[:6]:
+    if len(orders) > 1 and re.search(r"[/.]", example[:3]):
         orders = [order for order in orders if order != "ymd"]
     # Nobody writes the month first between dots.
     if ("dmy" in orders and "." in example[:3]) or all(

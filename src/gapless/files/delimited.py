@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass
 
 import chardet
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
@@ -23,6 +24,7 @@ from gapless.files.vocabulary import BLANK_WORDS, counted
 TYPED_BYTES = 4 * 2**20
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 1000
+_FEWEST_LINES = 100
 _ODD_ROWS = 1000
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?")
@@ -40,6 +42,7 @@ class Text:
     top: list[str]  # the lines down to the first row of data, as they were written
     is_aligned: bool
     body: pa.Buffer
+    skip_bad: bool
 
     @property
     def newline(self) -> str:
@@ -48,7 +51,7 @@ class Text:
 
 def open_text(data: pa.Buffer, name: str, settings: Settings, notes: list[str]) -> Text:
     encoding = settings.encoding or _detect_encoding(data)
-    data = _to_utf8(data, encoding, name)
+    data = _without_nuls(_to_utf8(data, encoding, name))
     if encoding.lower().replace("_", "-") not in ("utf-8", "utf-8-sig"):
         notes.append(f"text decoded as {encoding}")
     lines = _lines(data, name, _HEAD_LINES)
@@ -70,7 +73,9 @@ def open_text(data: pa.Buffer, name: str, settings: Settings, notes: list[str]) 
             f"names on line {layout.header_line + 1}; {counted(skipped, 'line')} of titles, comments or units skipped"
         )
     start = len("".join(lines[: layout.first_line]).encode())
-    return Text(name, layout, encoding, original[: layout.first_line + 1], is_aligned, data.slice(start))
+    return Text(
+        name, layout, encoding, original[: layout.first_line + 1], is_aligned, data.slice(start), settings.skip_bad
+    )
 
 
 def parse(text: Text, settings: Settings, notes: list[str]) -> tuple[pa.Table, dict[str, list[str]], str | None]:
@@ -135,13 +140,24 @@ def _to_utf8(data: pa.Buffer, encoding: str, name: str) -> pa.Buffer:
         raise _undecodable(name, encoding) from None
 
 
+def _without_nuls(data: pa.Buffer) -> pa.Buffer:
+    """A power cut leaves runs of zero bytes on a memory card."""
+    if np.count_nonzero(np.frombuffer(data, np.uint8)) == data.size:
+        return data
+    return pa.py_buffer(data.to_pybytes().replace(b"\0", b""))
+
+
 def _lines(data: pa.Buffer, name: str, most: int | None = None) -> list[str]:
-    """Whole lines from the start of the text, with their line ends."""
+    """Whole lines from the start of the text, with their line ends. Comments do not count towards `most`."""
     size = _HEAD_BYTES if most else data.size
-    while len(lines := data[:size].to_pybytes().splitlines(keepends=True)) < 12 and size < data.size:
+    while True:
+        lines = data[:size].to_pybytes().splitlines(keepends=True)
+        comments = sum(line.startswith(b"#") for line in lines)
+        if size >= data.size or len(lines) - comments >= _FEWEST_LINES or (size >= 2**22 and len(lines) > 8):
+            break
         size *= 4
     try:
-        return [line.decode() for line in (lines[:-1] if size < data.size else lines)[:most]]
+        return [line.decode() for line in (lines[:-1] if size < data.size else lines)[: most and most + comments]]
     except UnicodeError:
         raise _undecodable(name, "utf-8") from None
 
@@ -167,7 +183,7 @@ def _parse(text: Text, convert: arrow_csv.ConvertOptions, notes: list[str]) -> p
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:
         is_cut = row.text == unfinished and row.actual_columns < row.expected_columns
-        if len(skipped) < _ODD_ROWS and (is_cut or _is_remark(split_rows([row.text], separator)[0][0], text)):
+        if len(skipped) < _ODD_ROWS and (is_cut or _is_remark(split_rows([row.text], separator)[0][0], text.layout)):
             skipped.append(row.text)
             return "skip"
         return "error"
@@ -186,21 +202,22 @@ def _parse(text: Text, convert: arrow_csv.ConvertOptions, notes: list[str]) -> p
 
 def _note_skipped(lines: list[str], notes: list[str]) -> None:
     if lines := [line.strip() for line in lines if line.strip()]:
-        notes.append(f"{counted(len(lines), 'line')} skipped that are not whole rows, such as {lines[0][:50]!r}")
+        notes.append(
+            f"{counted(len(lines), 'line')} of another width than the table skipped, such as {lines[0][:50]!r}"
+        )
 
 
-def _is_remark(row: Row, text: Text) -> bool:
+def _is_remark(row: Row, layout: Layout) -> bool:
     """True for a row of the wrong width that is a comment, a footer or a title said again."""
-    if not any(row) or row[0].startswith("#") or (row in text.layout.above and len(row) < len(text.layout.names)):
+    if not any(row) or row[0].startswith("#") or row in layout.above:
         return True
     kinds = [kind_of(cell) for cell in row]
-    if len(row) > len(text.layout.names):
-        return row in text.layout.above
-    return (
-        not {Kind.STAMP, Kind.CLOCK} & set(kinds)
-        and kinds[0] is not Kind.NUMBER
-        and (Kind.NUMBER not in kinds or kind_of(text.layout.sample[0][0]) in (Kind.NUMBER, Kind.STAMP))
-    )
+    if len(row) > len(layout.names) and len(set(row) & set(layout.names)) > 1:
+        return False  # the header of a table with more columns
+    starts_otherwise = kinds[0] is Kind.WORD and kind_of(layout.sample[0][0]) in (Kind.NUMBER, Kind.STAMP)
+    if starts_otherwise and not row[0][0].isdigit():
+        return True
+    return not {Kind.STAMP, Kind.CLOCK, Kind.NUMBER} & set(kinds) and not row[0][:1].isdigit()
 
 
 def _squared(text: Text, notes: list[str]) -> pa.Buffer:
@@ -213,13 +230,15 @@ def _squared(text: Text, notes: list[str]) -> pa.Buffer:
     skipped, short = [], 0
     try:
         for row in reader:
-            if len(row) != width and _is_remark([cell.strip() for cell in row], text):
+            is_too_long = any(cell.strip() for cell in row[width:])
+            is_remark = len(row) != width and _is_remark([cell.strip() for cell in row], text.layout)
+            if is_remark or (is_too_long and text.skip_bad):
                 skipped.append(separator.join(row))
                 continue
-            if any(cell.strip() for cell in row[width:]):
+            if is_too_long:
                 raise GaplessError(
                     f"line {text.layout.first_line + reader.line_num:,} of {text.name} has {len(row)} "
-                    f"cells where the header has {width}; mend or delete that line"
+                    f"cells where the header has {width}; mend that line, or leave such lines out with --skip-bad"
                 )
             short += len(row) < width
             writer.writerow(row[:width] + [""] * (width - len(row)))

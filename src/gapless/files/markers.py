@@ -76,6 +76,8 @@ class _Suspects:
         is_weak = abs(code) < 300
         if not len(readings):
             return is_known or not is_weak or code < 0
+        if code < 0 <= readings[0]:
+            return True
         low, high = readings[len(readings) // 200], readings[-1 - len(readings) // 200]
         distance, spread = max(low - code, code - high), high - low
         if distance <= 0 or (0 < code < low and code < 9000):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from gapless.errors import GaplessError, listed
 from gapless.files.cells import distinct, is_text, matches, sample
 from gapless.files.settings import Settings, values_for
-from gapless.files.vocabulary import BLANK_WORDS, counted, means_no_data, names_id
+from gapless.files.vocabulary import BLANK_WORDS, LABEL_WORDS, counted, means_no_data, names_id
 
 _SPACES = " \t\r\n\xa0\u202f\0"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -69,7 +69,7 @@ class Numbers:
         strays = [at for at in words if at not in blanks]
         kinds, cells = len(numbers) - len(odd), counts.sum() - counts[odd].sum()
         is_mostly_words = counts[strays].sum() > cells and not (kinds >= 10 and len(strays) <= 3)
-        if is_mostly_words or (not cells and {"m", "x"} & {word.lower() for word in blanks.values()}):
+        if is_mostly_words or (not cells and LABEL_WORDS & {word.lower() for word in blanks.values()}):
             self.units.pop(name, None)
             return _texts(text, places, missing, keep)
         if found := [word for word in dict.fromkeys(blanks.values()) if word]:

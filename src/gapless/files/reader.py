@@ -19,7 +19,8 @@ from gapless.files.markers import clear_markers
 from gapless.files.numbers import Numbers, stray_error
 from gapless.files.rewriting import Form, rewrite
 from gapless.files.settings import Settings, find_columns, make_settings, values_for
-from gapless.files.sources import Cells, Places, load
+from gapless.files.sources import Places, load
+from gapless.files.stacking import Cells
 from gapless.files.timeparts import find_parts, other_time_columns
 from gapless.files.times import Spelling, read_times
 from gapless.files.vocabulary import counted, words
@@ -153,6 +154,8 @@ class _Reading:
         if not self.is_long:
             self.ignored |= roles.find_ignored(frame, [name for name in frame.columns if name not in besides])
         sensors = self._sensors(frame)
+        for option, given in (("missing", self.settings.missing), ("keep", self.settings.keep)):
+            find_columns(given if isinstance(given, dict) else [], list(frame.columns), option)
         self._clear_infinities(frame, sensors)
         markers = {name: list(found) for name, found in markers.items() if name in frame.columns}
         where: dict[str, list[str]] = {}

@@ -37,24 +37,26 @@ class Times:
         of_clock = {"hour": seconds // 3600, "minute": seconds // 60 % 60, "second": seconds % 60}
         of_clock["millisecond"] = self.clock // 10**6 % 1000
         return (
-            of_clock[name] if name in of_clock else np.asarray(getattr(self.date, name.replace("yearday", "dayofyear")))
+            of_clock[name]
+            if name in of_clock
+            else np.asarray(getattr(self.date, name.replace("yearday", "day_of_year")))
         )
 
 
-def respell(times: pd.Series, spelling: Spelling, examples: dict[str, list[str]], decimal: str) -> dict[str, list[str]]:
+def respell(times: pd.Series, spelling: Spelling, examples: dict[str, list[str]]) -> dict[str, list[str]]:
     """The cells of each time column. `examples` are cells of the same columns, without quotes."""
     if "number" in spelling.parts:
         name = spelling.parts["number"]
-        return {name: _like(times.to_numpy(), examples[name], decimal)}
+        return {name: _like(times.to_numpy(), examples[name])}
     moments = Times(times, spelling)
     if "text0" in spelling.parts:
         texts = moments.zoned.strftime(spelling.pattern)
         pieces = [text.rsplit(" ", len(spelling.parts) - 1) for text in texts]
         return {name: [piece[at] for piece in pieces] for at, name in enumerate(spelling.parts.values())}
-    return {name: _cells(role, moments, spelling, examples[name], decimal) for role, name in spelling.parts.items()}
+    return {name: _cells(role, moments, spelling, examples[name]) for role, name in spelling.parts.items()}
 
 
-def _cells(role: str, times: Times, spelling: Spelling, examples: list[str], decimal: str) -> list[str]:
+def _cells(role: str, times: Times, spelling: Spelling, examples: list[str]) -> list[str]:
     if role in ("stamp", "clock"):
         return _stamps(times, spelling, examples, STAMP_PATTERNS if role == "stamp" else (CLOCK_PATTERN,))
     if role == "zone":
@@ -62,30 +64,31 @@ def _cells(role: str, times: Times, spelling: Spelling, examples: list[str], dec
     if role in EPOCH_UNITS:
         whole, rest = np.divmod(times.zoned.asi8, EPOCH_UNITS[role])
         is_whole = all(example.isdigit() for example in examples)
-        return _like(whole if is_whole else whole + rest / EPOCH_UNITS[role], examples, decimal)
+        return _like(whole if is_whole else whole + rest / EPOCH_UNITS[role], examples)
     if role == "excel":
         days = ((times.wall if len(spelling.parts) == 1 else times.date.normalize()).asi8 - EXCEL_EPOCH) / DAY
-        return _like(days, examples, decimal)
+        return _like(days, examples)
     if role == "digits":
         hhmm = times.field("hour") * 100 + times.field("minute")
         forms = {"hhmm": hhmm, "hhmmss": hhmm * 100 + times.field("second"), "hh.mm": hhmm / 100}
         forms |= {"fraction": times.clock / DAY, "hours": times.clock / DAY * 24}
-        return _like(forms[digit_form(pa.chunked_array([examples]))], examples, decimal)
+        return _like(forms[digit_form(pa.chunked_array([examples]))], examples)
     values = times.field(role)
     if role == "month" and examples[0].isalpha():
         return _month_names(values, examples)
     if role == list(spelling.parts)[-1] and role in ("yearday", "hour", "second") and not "".join(examples).isdigit():
         unit = {"yearday": DAY, "hour": DAY // 24, "second": SECOND}[role]
         values = values + times.clock % unit / unit
-    return _like(values % 100 if role == "year" and len(examples[0]) <= 2 else values, examples, decimal)
+    return _like(values % 100 if role == "year" and len(examples[0]) <= 2 else values, examples)
 
 
-def _like(values: np.ndarray, examples: list[str], decimal: str) -> list[str]:
+def _like(values: np.ndarray, examples: list[str]) -> list[str]:
     """Numbers with the decimals and leading zeros of the examples."""
     decimals = max(len(example.replace(",", ".").partition(".")[2]) for example in examples)
+    width = min(map(len, examples)) if any(re.match(r"0\d", example) for example in examples) else 1
     if decimals:
-        return [f"{value:.{decimals}f}".replace(".", decimal) for value in values.tolist()]
-    width = min(map(len, examples)) if any(example.startswith("0") for example in examples) else 1
+        mark = "," if "," in "".join(examples) else "."
+        return [f"{value:0{width}.{decimals}f}".replace(".", mark) for value in values.tolist()]
     return [f"{round(value):0{width}d}" for value in values.tolist()]
 
 
@@ -97,6 +100,8 @@ def _stamps(times: Times, spelling: Spelling, examples: list[str], patterns: tup
     seen = {
         group: [match[group] for match in found if match[group]] for group, text in model.groupdict().items() if text
     }
+    if "a" in seen and spelling.parts.keys() & {"clock", "digits", "hour"}:  # the date's own midnight is no field
+        seen = {group: texts for group, texts in seen.items() if group in ("weekday", "a", "b", "c")}
     roles = _date_roles(model, spelling.order) if "a" in seen else {}
     # A field that never shows a single digit may simply have had no small value; its neighbours tell.
     is_bare = any(len(text) == 1 for group in ("a", "b", "c") for text in seen.get(group, ()))

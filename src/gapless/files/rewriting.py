@@ -139,7 +139,7 @@ class _Draft:
             name: [cell.strip().strip('"') for cell in self.cells[name].take(rows).drop_null().to_pylist()]
             for name in self.form.spelling.parts.values()
         }
-        return respell(self.after[self.form.time][self.is_new], self.form.spelling, examples, self.form.decimal)
+        return respell(self.after[self.form.time][self.is_new], self.form.spelling, examples)
 
     def _spelled(self, values: pd.Series, like: str | None) -> pa.Array:
         """New values as text, with a little more precision than the readings of the column `like` have."""

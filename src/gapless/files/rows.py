@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gapless.errors import GaplessError
 from gapless.files.cells import Kind, is_text, kind_of
 from gapless.files.settings import Settings
-from gapless.files.sources import Cells
+from gapless.files.stacking import Cells
 from gapless.files.vocabulary import counted
 
 _MOST_FOOTER_ROWS = 30

@@ -66,8 +66,11 @@ def make_settings(path: str | os.PathLike[str] | None, overrides: Mapping[str, A
 
 def values_for(option: Values, column: str) -> list[str]:
     """The entries of `missing` or `keep` that apply to a column, as text."""
-    entries = option.get(column, []) if isinstance(option, dict) else option
-    return [str(entry).strip() for entry in entries]
+    if isinstance(option, dict):
+        option = [
+            entry for name, entries in option.items() if name.casefold() == column.casefold() for entry in entries
+        ]
+    return [str(entry).strip() for entry in option]
 
 
 def find_columns(wanted: Iterable[str], names: list[str], option: str, noun: str = "column") -> list[str]:

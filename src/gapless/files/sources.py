@@ -7,12 +7,11 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 
 from gapless.errors import GaplessError
@@ -21,6 +20,7 @@ from gapless.files.layout import unique_names
 from gapless.files.limits import check_bytes, check_size
 from gapless.files.records import parse_json
 from gapless.files.settings import Settings
+from gapless.files.stacking import Cells, side_by_side, stacked
 from gapless.files.vocabulary import word_set
 from gapless.files.workbook import sheet_as_csv
 
@@ -28,29 +28,8 @@ Place = str | os.PathLike[str] | IO[Any]
 Places = Place | Sequence[Place]
 
 _DATA_ENDINGS = word_set(".csv .tsv .tab .txt .dat .log .asc .rdb .xlsx .xlsm .xls .ods .parquet .pq .jsonl .ndjson")
-_COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]')
-
-
-@dataclass(frozen=True)
-class Cells:
-    """What a source holds, before any column has a meaning."""
-
-    name: str
-    table: pa.Table
-    text: delimited.Text | None = None
-    is_text: bool = False  # True where the source is delimited text, not a workbook turned into it
-    is_typed: bool = False  # True where text among numbers would be no accident
-    markers: dict[str, list[str]] = field(default_factory=dict)
-    unnamed: frozenset[str] = frozenset()
-    file_column: str | None = None
-    decimal: str | None = None  # where Arrow has converted numbers with a decimal comma
-
-    def above(self, names: Iterable[str]) -> str:
-        """All that stands above some columns: their names, units and formats."""
-        places = [self.table.column_names.index(name) for name in names]
-        rows = self.text.layout.above if self.text else [self.table.column_names]
-        return " ".join(row[at] for row in rows for at in places if at < len(row))
 
 
 def load(source: Places, settings: Settings, notes: list[str]) -> Cells:
@@ -63,7 +42,11 @@ def load(source: Places, settings: Settings, notes: list[str]) -> Cells:
     ]
     if not parts:
         raise GaplessError("no file was given; name a file, a folder, or - for standard input")
-    cells = parts[0] if len(parts) == 1 else _stacked(parts, notes)
+    if len(parts) > 1:
+        notes[:] = [f"{len(parts)} files read as one table", *dict.fromkeys(notes)]
+    elif settings.time is None and len(parts := side_by_side(parts[0])) > 1:
+        notes.append(f"{len(parts)} blocks of columns, each with its own times, joined")
+    cells = parts[0] if len(parts) == 1 else stacked(parts)
     check_size(cells.table.num_rows, cells.table.num_columns, cells.name)
     return cells
 
@@ -163,39 +146,3 @@ def _parquet(data: pa.Buffer, name: str) -> pa.Table:
             title = "time" if "time" not in table.column_names else title
         columns[title] = column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
     return pa.table(columns)
-
-
-def _stacked(parts: list[Cells], notes: list[str]) -> Cells:
-    """The files' rows end to end, with columns matched by name and a column naming each file."""
-    spelling: dict[str, str] = {}
-    types: dict[str, set[pa.DataType]] = {}
-    tables = []
-    for part in parts:
-        names = [spelling.setdefault(name.casefold(), name) for name in part.table.column_names]
-        tables.append(part.table.rename_columns(unique_names(names)))
-        for column in tables[-1].schema:
-            types.setdefault(column.name, set()).add(column.type)
-    check_size(sum(map(len, tables)), len(types), "the set of files")
-    common = {name: _common_type(kinds - {pa.null()}) for name, kinds in types.items()}
-    tables = [each.cast(pa.schema({name: common[name] for name in each.column_names})) for each in tables]
-    table = pa.concat_tables(tables, promote_options="default")
-    short = [Path(part.name).name for part in parts]
-    labels = pa.array(unique_names(short if len(set(short)) == len(short) else [part.name for part in parts]))
-    owner = np.repeat(np.arange(len(parts), dtype=np.int32), [len(each) for each in tables])
-    file_column = unique_names([*table.column_names, "file"])[-1]
-    notes[:] = [f"{len(parts)} files read as one table", *dict.fromkeys(notes)]
-    return Cells(
-        f"{parts[0].name} and the files after it",
-        table.append_column(file_column, pa.DictionaryArray.from_arrays(owner, labels)),
-        is_typed=all(part.is_typed for part in parts),
-        markers={name: found for part in parts for name, found in part.markers.items()},
-        unnamed=frozenset(name for part in parts for name in part.unnamed),
-        file_column=file_column,
-    )
-
-
-def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
-    if len(kinds) == 1:
-        return kinds.pop()
-    numeric = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
-    return pa.float64() if numeric else pa.string()

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gapless.errors import GaplessError, listed
-from gapless.files.cells import Kind, column_kind, is_text, kind_of, sample
+from gapless.files.cells import Kind, is_text, kind_of, sample
 from gapless.files.settings import Settings, find_columns
 from gapless.files.vocabulary import names_time, word_set, words
 from gapless.files.zones import offset_of
@@ -53,6 +53,8 @@ def find_parts(table: pa.Table, kinds: dict[str, Kind], settings: Settings, unna
     elif {"year", "yearday"} <= components.keys() or {"year", "month"} <= components.keys():
         date = ("year", "yearday") if "day" not in components and "yearday" in components else ("year", "month", "day")
         parts = {role: components[role] for role in date if role in components}
+    elif "year" in components and len(set(years := _numbers(table[components["year"]]))) > 0.9 * len(years):
+        return {"year": components["year"]}
     elif clocks:
         return {"clock": max(clocks, key=names_time)}
     elif elapsed := [name for name in hinted if meanings[name] == "number"]:
@@ -111,6 +113,8 @@ def _meaning(name: str, values: np.ndarray, is_named: bool) -> str | None:
     compact = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?"
     if np.mean([re.fullmatch(compact, f"{value:.15g}") is not None for value in values]) > 0.9:
         return "stamp"
+    if "dat" in name.lower() and 60_000 < values.max() < 10**6 and (values % 1 == 0).all():
+        return "stamp"  # two digits each for the year, the month and the day
     unit = number_unit(middle)
     if 3e17 < middle * unit < 4.2e18:
         return next(role for role, size in EPOCH_UNITS.items() if size == unit)
@@ -123,6 +127,8 @@ def _meaning(name: str, values: np.ndarray, is_named: bool) -> str | None:
     steps = np.diff(values)
     if name in ("t", "T"):  # as likely a temperature, unless it ticks like a clock
         return "number" if len(steps) and np.mean(np.isclose(steps, steps[0], 0.05) & (steps > 0)) > 0.8 else None
+    if name.lower() in ("time", "timestamp"):
+        return "number"
     is_bare = set(words(name)) <= _ELAPSED | {"time", "timestamp", "stamp", "zeit", "t", "ts"}
     return "number" if (is_bare or not names_time(name)) and np.mean(np.append(steps, 0) >= 0) > 0.7 else None
 
@@ -189,7 +195,8 @@ def _zone_part(table: pa.Table, kinds: dict[str, Kind]) -> Parts:
 def _refuse_unreadable(table: pa.Table, names: list[str], kinds: dict[str, Kind], chosen: list[str] | None) -> None:
     for name in names:
         cells = sample(table[name]) if chosen or names_time(name) else []
-        if cells and (chosen or (column_kind(table[name]) is Kind.WORD and re.search(r"\d", str(cells[0])))):
+        is_claimed = kinds[name] is Kind.WORD or name.lower() in ("date", "datum", "datetime")
+        if cells and (chosen or (is_claimed and re.search(r"\d", str(cells[0])))):
             example = next((cell for cell in map(str, cells) if kind_of(cell) is Kind.WORD), str(cells[0]))
             raise GaplessError(
                 f"cannot read times such as {example!r:.40} in {listed(chosen or [name])}; describe them with "

@@ -10,14 +10,13 @@ def word_set(text: str) -> frozenset[str]:
 
 
 # These mean "no data" even among text, where "none", "M" or "bad" could be a real label.
-BLANK_WORDS = word_set("na n/a nan null #n/a <na> \\n") | {""}
+BLANK_WORDS = word_set("na n/a nan null #n/a <na> \\n unavailable") | {""}
+LABEL_WORDS = word_set("m x none nil unknown err error fault fail failed bad invalid offline")
 NO_DATA_WORDS = (
     BLANK_WORDS
-    | word_set(
-        "mm m x none nil nat nd n.d. n.a. n.v. k.a. -nan +nan missing unavailable unknown undefined nodata no_data err "
-        "error fault fail failed bad invalid offline ovf ovl overflow overrange #value! #div/0! #num! #ref! #name? "
-        "#null! #nv #wert! #zahl! -1.#ind 1.#qnan"
-    )
+    | LABEL_WORDS
+    | word_set("mm nat nd n.d. n.a. n.v. k.a. -nan +nan missing undefined nodata no_data ovf ovl overflow overrange")
+    | word_set("#value! #div/0! #num! #ref! #name? #null! #nv #wert! #zahl! -1.#ind 1.#qnan")
     | {"no data", "bad input", "i/o timeout", "comm fail", "not connected", "scan off"}
 )
 # Loggers write an overflow in capitals; a lower-case "inf" comes from a calculation gone wrong.
