@@ -10,6 +10,7 @@ _HOMES = {
     "Forecaster": "tasks.forecaster",
     "GaplessError": "errors",
     "Imputer": "tasks.imputer",
+    "ImputerConfig": "tasks.filling.config",
     "SeriesClassifier": "tasks.classifier",
     "damage": "damage",
     "demo": "demo",

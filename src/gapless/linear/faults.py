@@ -49,7 +49,7 @@ class Detector:
             height = solution.standard - solution.baseline
             height -= segments.moving_mean(height, starts, 2 * LONGEST_SHIFT)
             previous, suspect = suspect, np.zeros_like(suspect)
-            for channel in np.flatnonzero(np.isfinite(self.limit)):
+            for channel in np.flatnonzero(np.isfinite(self.limit)).tolist():
                 hidden = previous[:, channel]
                 trusted = ~np.isnan(standard[:, channel]) & ~hidden
                 limit = self._local_limit(solution, channel, trusted, starts)
@@ -159,7 +159,11 @@ def _frozen(values: Array, starts: Array) -> Array:
         ordinary = (levels > seen.min()) & (levels < seen.max()) & (levels != 0)
         if ordinary.sum() < FEWEST_READINGS:
             continue
-        long = ordinary & (sizes >= max(12, 4 * np.quantile(sizes[ordinary], 0.95)))
+        # A slow signal creeps into a hold and out again by the sensor's finest step; a frozen one mostly jumps.
+        steps = np.abs(np.diff(levels))
+        finest = 1.5 * steps[steps > 0].min(initial=np.inf)
+        creeping = (np.append(0, steps) < finest) & (np.append(steps, 0) < finest)
+        long = ordinary & (sizes >= np.where(creeping, 2, 1) * max(12, 4 * np.quantile(sizes[ordinary], 0.95)))
         # A value that is held again and again is a set point or an idle level.
         distinct, count = np.unique(levels[long], return_counts=True)
         long &= ~np.isin(levels, distinct[count > max(2, count.sum() / 4)])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gapless.linear import periods as cycles
 from gapless.linear import segments
@@ -12,12 +13,14 @@ from gapless.linear.segments import Array
 from gapless.table.scaling import Scaling
 from gapless.table.schema import DAY
 
-FIT_SLOTS = 40_000
 CHUNK_CELLS = 1 << 19
 WIDEST_BLOCK = 160
 WIDEST_LIGHT_BLOCK = 24
 ITERATIONS = 40
 FARTHEST = 1e4  # in standard deviations; beyond it float32 would lose the ordinary readings
+
+# The products here are many and small: more threads gain little, and cost many times over on a busy machine.
+_BLAS = ThreadpoolController()
 
 
 @dataclass
@@ -43,17 +46,25 @@ class Prior:
     profiles: dict[int, Array] = field(default_factory=dict)
     blocks: list[tuple[Array, Autoregression]] = field(default_factory=list)
 
-    def standardise(self, values: Array) -> Array:
-        standard = (_bend(values, self.knee) - self.centre) / self.scale
-        return np.clip(standard, -FARTHEST, FARTHEST).astype(np.float32, order="C")
+    def standardise(self, values: Array, channels: Array | slice = slice(None)) -> Array:
+        """For a flat list of cells, `channels` gives each one's channel."""
+        standard = _bend(values, self.knee[channels]) - self.centre[channels]
+        standard /= self.scale[channels]
+        return np.clip(standard, -FARTHEST, FARTHEST, out=standard).astype(np.float32, order="C")
 
     def restore(self, standard: Array, channels: Array | slice = slice(None)) -> Array:
-        """Back to the readings' units. For a flat list of cells, `channels` gives each one's channel."""
         values = standard * self.scale[channels] + self.centre[channels]
         knee = self.knee[channels]
         bent = knee > 0
         values[..., bent] = np.sinh(np.clip(values[..., bent], -30, 30)) * knee[bent]
         return values
+
+    def slope(self, standard: Array, channels: Array) -> Array:
+        """How much larger a standard unit is at these values than at the channel's median."""
+        bent = self.knee[channels] > 0
+        centre = self.centre[channels] * bent
+        here = np.clip(standard * self.scale[channels] * bent + centre, 0, 30)
+        return (np.cosh(here) / np.cosh(centre)).astype(np.float32)
 
     def seasonal(self, clock: Array) -> Array:
         """The sum of the profiles at these times, in standard units."""
@@ -80,10 +91,11 @@ class Prior:
             margin = max(2 * int(model.lags[-1]), 128)
             size = max(CHUNK_CELLS // len(channels), 16 * margin)
             for read, keep, inner in segments.chunks(starts, size, margin):
-                solver = Solver(model, inner)
-                part = solver.solve(filled[read].take(channels, 1), missing[read].take(channels, 1), iterations)
+                with _BLAS.limit(limits=1, user_api="blas"):
+                    solver = Solver(model, inner)
+                    part = solver.solve(filled[read].take(channels, 1), missing[read].take(channels, 1), iterations)
+                    surprise[read][keep, channels] = solver.surprise(part)[keep]
                 filled[read][keep, channels] = part[keep]
-                surprise[read][keep, channels] = solver.surprise(part)[keep]
         filled[steady] = 0
         return Solution(np.where(missing, filled * unit + baseline, standard), baseline, surprise * unit, unit)
 
@@ -99,7 +111,7 @@ class Prior:
 
     def stiffness(self, channel: int, longest: int) -> Array:
         """At `[n]`, the summed surprise of `n` consecutive cells that are all one unit too high."""
-        overlap = np.zeros(longest + 1)
+        overlap: Array = np.zeros(longest + 1)
         overlap[0] = 1
         for channels, model in self.blocks:
             if channel in channels:
@@ -133,6 +145,11 @@ class Prior:
         return prior
 
 
+def fit_slots(channels: int) -> int:
+    """How much of a long table a fit reads; more would cost time and change little."""
+    return int(np.clip(4_000_000 // channels, 6000, 40_000))
+
+
 def fit_prior(
     values: Array, starts: Array, clock: Array, tick: int | None, seed: int = 0, bend: bool = True, light: bool = False
 ) -> Prior:
@@ -143,7 +160,7 @@ def fit_prior(
     grows with their level; fills are then medians, so turn it off to minimise squared error.
     `light` gives up some accuracy for a fit and a solve that are several times quicker.
     """
-    chosen, starts_fitted = segments.sample(starts, FIT_SLOTS)
+    chosen, starts_fitted = segments.sample(starts, fit_slots(values.shape[1]))
     knee = _choose_knees(values[chosen]) if bend else np.zeros(values.shape[1])
     prior = Prior(knee, *_scaling(_bend(values, knee), starts), tick, per_segment=len(starts) > 2)
     standard, starts, clock = prior.standardise(values[chosen]), starts_fitted, clock[chosen]
@@ -157,9 +174,10 @@ def fit_prior(
         rest = rest - cycles.profile_at(prior.profiles[period], prior.steps(clock), period)
 
     rng = np.random.default_rng(seed)
-    for channels in _related_blocks(rest, starts, WIDEST_LIGHT_BLOCK if light else WIDEST_BLOCK):
-        part = rest.take(channels, axis=1)
-        prior.blocks.append((channels, _fit_through_gaps(part, starts, prior.periods, rng, light)))
+    with _BLAS.limit(limits=1, user_api="blas"):
+        for channels in _related_blocks(rest, starts, WIDEST_LIGHT_BLOCK if light else WIDEST_BLOCK):
+            part = rest.take(channels, axis=1)
+            prior.blocks.append((channels, _fit_through_gaps(part, starts, prior.periods, rng, light)))
     return prior
 
 

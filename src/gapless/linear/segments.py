@@ -59,17 +59,20 @@ def gap_lengths(observed: Array, starts: Array) -> Array:
     return np.maximum(span - 1, 0)
 
 
-def interpolate(values: Array, starts: Array, default: Array | float = 0.0) -> Array:
+def interpolate(values: Array, starts: Array, default: float = 0.0, clock: Array | None = None) -> Array:
     """Straight lines across gaps, level at a segment's ends, `default` where it has no reading."""
     missing = np.isnan(values)
     slot, channel = np.nonzero(missing)
     before, after = (side[slot, channel] for side in nearest(~missing, starts))
     before, after = np.where(before < 0, after, before), np.where(after < 0, before, after)
     left, right = values[before, channel], values[after, channel]
-    line = left + (right - left) * ((slot - before) / np.maximum(after - before, 1))
+    part = (slot - before) / np.maximum(after - before, 1)
+    if clock is not None:
+        span = clock[after] - clock[before]
+        part = np.where(span > 0, np.clip((clock[slot] - clock[before]) / np.maximum(span, 1), 0, 1), part)
+    line = left + (right - left) * part
     filled = values.copy()
-    fallback = np.broadcast_to(default, values.shape[1:])[channel]
-    filled[slot, channel] = np.where(before < 0, fallback, line)
+    filled[slot, channel] = np.where(before < 0, default, line)
     return filled
 
 
