@@ -50,9 +50,10 @@ def outages(shape: Shape, rate: Rate, seed: Seed = 0, shortest: int = 12, longes
     lengths = rng.integers(shortest, longest + 1, (*batch, runs, channels))
     ends = np.cumsum(lengths + rng.exponential(mean_pause, lengths.shape), axis=-2) - lead
     edges = np.zeros((*batch, steps + 1, channels), np.int8)
-    *rows, _, columns = list(np.indices(lengths.shape, sparse=True))
+    places: list[np.ndarray] = list(np.indices(lengths.shape, sparse=True))
     for positions, sign in ((ends - lengths, 1), (ends, -1)):
-        np.add.at(edges, (*rows, np.clip(positions, 0, steps).astype(np.int64), columns), sign)
+        places[-2] = np.clip(positions, 0, steps).astype(np.int64)
+        np.add.at(edges, tuple(places), sign)
     return edges[..., :-1, :].cumsum(axis=-2, dtype=np.int8) > 0
 
 
@@ -129,6 +130,7 @@ class Damage:
     noise: float = 0.02
     offset: float = 0.0
     drift: float = 0.0
+    spikes: float = 0.0  # single cells thrown by 2 to 6 scales
     stuck: float = 0.0
     dead: float = 0.0  # the chance that a channel is lost for a whole row of the batch
     spared: float = 0.0  # the chance that a row of the batch is left as it was
@@ -160,6 +162,11 @@ class Damage:
         if self.corruption:
             where = bursts(shape, self.corruption * hit, rng, width)
             damaged = corrupt(damaged, where[..., channel], rng, self.strength)
+        if self.spikes:
+            where = points(values.shape, self.spikes * hit, rng)
+            jumps = np.zeros(values.shape, np.float32)
+            jumps[where] = rng.uniform(2, 6, where.sum()) * rng.choice([-1, 1], where.sum())
+            damaged = damaged + jumps * scale
         if self.stuck:
             damaged = stuck(damaged, outages(shape, self.stuck * hit, rng, width, 4 * width)[..., channel])
         rate = rng.uniform(*self.missing, each_row) if isinstance(self.missing, tuple | list) else self.missing

@@ -3,6 +3,9 @@
 from gapless import lazy
 
 _HOMES = {
+    "AttentionPool": "rcft",
+    "Coupling": "rcft",
+    "MirroredOutput": "shie",
     "CINRCA": "cinr",
     "RCFT": "rcft",
     "SHIE": "shie",

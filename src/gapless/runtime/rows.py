@@ -15,7 +15,9 @@ class RowReader:
     def __init__(self, schema: Schema, expected: Iterable[str] = ()) -> None:
         """`expected` are names besides the inputs that a reading may carry without a warning, such as targets."""
         self._sensors = schema.sensors
-        self._codes = {name: {level: code for code, level in enumerate(levels)} for name, levels in schema.categories.items()}
+        self._codes = {
+            name: {level: code for code, level in enumerate(levels)} for name, levels in schema.categories.items()
+        }
         self._inputs = set(schema.columns)
         self._keys = {"time", schema.time, schema.series}
         self._quiet = {*self._inputs, *self._keys, *expected}

@@ -24,6 +24,7 @@ class Move(NamedTuple):
     ticks: int  # since the row before, at least 1
     clock: int | None  # of this row; None until the stream has been told a time
     stride: int  # nanoseconds between the skipped ticks
+    extra: Any = None  # what `Engine.read_extra` found in the reading
 
 
 class Engine(Protocol):
@@ -32,6 +33,9 @@ class Engine(Protocol):
 
     def start(self) -> Memory:
         """The memory of a stream that has seen nothing."""
+
+    def read_extra(self, reading: Mapping[str, Any]) -> Any:
+        """Whatever else the engine takes from a reading. It refuses a bad one here, where no other stream is harmed."""
 
     def advance(self, moves: list[Move]) -> list[Answer]:
         """Move several streams on, in as few batched calls as may be."""
@@ -60,25 +64,26 @@ class Tracker:
     def plan(self, track: Track, reading: Mapping[str, Any], time: Any) -> Move | None:
         """The move that a reading makes, or None where it only repeats the last one."""
         row, tick = self._reader.read(reading), self._schema.tick
+        extra = self.engine.read_extra(reading)
         for index in self._held if track.row else ():
             if row[index] != row[index]:
                 row[index] = track.row[index]
         if time is None:
             time = reading.get(self._time_key, reading.get("time"))
         if time is None or self._schema.time is None:
-            return Move(track.memory, row, 1, None if track.clock is None else track.clock + tick, tick)
+            return Move(track.memory, row, 1, None if track.clock is None else track.clock + tick, tick, extra)
         clock = to_clock(time, self._schema)
         if not -(2**63) < clock < 2**63:
             raise GaplessError(f"the time {time!r:.40} is out of range; keep to the years 1678 to 2261")
         if track.clock is None:
-            return Move(track.memory, row, 1, clock, tick)
+            return Move(track.memory, row, 1, clock, tick, extra)
         elapsed = clock - track.clock
-        if elapsed == 0 and np.array_equal(row, track.row, equal_nan=True):
+        if elapsed == 0 and extra is None and np.array_equal(row, track.row, equal_nan=True):
             return None
         if elapsed < 0 and not clocks_went_back(track.clock, clock, tick):
             raise GaplessError(f"the reading at {time} is {spell(-elapsed)} older than the last; send them in order")
         ticks = ticks_between(elapsed, tick)
-        return Move(track.memory, row, ticks, clock, elapsed // ticks)
+        return Move(track.memory, row, ticks, clock, elapsed // ticks, extra)
 
     def commit(self, tracks: list[Track], moves: list[Move]) -> None:
         for track, move, answer in zip(tracks, moves, self.engine.advance(moves), strict=True):
@@ -90,7 +95,7 @@ class Tracker:
         row = [value if index in self._held else math.nan for index, value in enumerate(track.row)]
         clock = None if track.clock is None else track.clock + ticks * tick
         [answer] = self.engine.advance([Move(dict(track.memory), row or self._reader.read({}), ticks, clock, tick)])
-        return answer | {name: "stale" for name in ("estimate_status" if "estimate_status" in answer else "status",)}
+        return answer | {next(reversed(answer)): "stale"}  # the status comes last, whatever it is called
 
 
 class Stream:

@@ -22,6 +22,11 @@ class Scaling:
         described = np.array([_describe(column[~np.isnan(column)]) for column in values.T], float).reshape(-1, 4)
         return cls(*np.ascontiguousarray(described.T))
 
+    @property
+    def floor(self) -> np.ndarray:
+        """0 for a quantity that comes close to zero and never crosses it; otherwise minus infinity."""
+        return np.where((self.low >= 0) & (self.low <= 0.25 * self.scale), 0.0, -np.inf)
+
     def apply(self, values: np.ndarray) -> np.ndarray:
         return (values - self.center) / self.scale
 

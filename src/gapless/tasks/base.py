@@ -123,6 +123,11 @@ class Task:
         self.__dict__ = {**self.__getstate__(), "_model": model}
         return self
 
+    def _adopt_update(self, tuned: ModelFile | None) -> Self:
+        """End an `update`: become the tuned model or, where there is none, stay as before."""
+        log.info("updated the model" if tuned else "kept the old weights: new ones did no better on held-out rows")
+        return self._adopt(tuned) if tuned else self
+
     def __getstate__(self) -> dict[str, Any]:
         derived = {name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)}
         return {name: value for name, value in vars(self).items() if name not in derived}

@@ -1,13 +1,16 @@
 """Where training runs: the device, its seeding, and the other processes of a `torchrun` job."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 from torch import distributed
 
 from gapless.errors import GaplessError
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -35,3 +38,12 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield
+
+
+def built(make: Callable[[], Network], seed: int) -> Network:
+    """A network with seeded starting weights. Sizes that do not fit together are the user's to mend."""
+    try:
+        with seeded(seed):
+            return make()
+    except ValueError as error:
+        raise GaplessError(f"the method's config cannot be built: {error}") from None

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 Axes = Mapping[int, str]
+OPSET = 20
 
 
 def to_onnx(network: nn.Module, inputs: Mapping[str, tuple[Tensor, Axes]], outputs: Mapping[str, Axes]) -> bytes:
@@ -16,6 +17,8 @@ def to_onnx(network: nn.Module, inputs: Mapping[str, tuple[Tensor, Axes]], outpu
     graph = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
+        for name in ("Asinh", "Sinh"):  # in ONNX, but unknown to this exporter
+            torch.onnx.register_custom_op_symbolic(f"aten::{name.lower()}", lambda g, x, op=name: g.op(op, x), OPSET)
         # The tracing exporter takes a second. The torch.export one takes over ten, and in torch 2.13 it fails on
         # the second recurrent network of a process.
         torch.onnx.export(
@@ -25,7 +28,7 @@ def to_onnx(network: nn.Module, inputs: Mapping[str, tuple[Tensor, Axes]], outpu
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_axes={**{name: dict(axes) for name, (_, axes) in inputs.items()}, **outputs},
-            opset_version=20,
+            opset_version=OPSET,
             dynamo=False,
         )
     return graph.getvalue()

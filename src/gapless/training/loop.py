@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -40,6 +40,10 @@ class Schedule:
     patience: int = 4  # checks without a gain before stopping early
     averaging: float = 0.05  # weights are averaged over about this share of the steps; 0 for none
     keep_start: bool = False  # for fine-tuning: the starting weights stay unless validation improves
+
+    def for_tuning(self) -> "Schedule":
+        """Half as long and half as fast, keeping the starting weights unless they are beaten."""
+        return replace(self, steps=max(1, self.steps // 2), learning_rate=self.learning_rate / 2, keep_start=True)
 
     def rate_at(self, step: int) -> float:
         """A short warm-up, then a cosine decay."""
