@@ -1,0 +1,1 @@
+"""The parts of `Forecaster`: planning, fitting, tables in and out, and backtests."""
