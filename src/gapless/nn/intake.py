@@ -132,8 +132,10 @@ def recall(steps: Steps, state: Tensor | None) -> tuple[Recalled, Tensor]:
     now = torch.ones_like(values).cumsum(dim=1)
     spare = torch.cat([youth, values], dim=1)
     packed = torch.cat([earlier, spare.scatter(1, place, values)[:, 1:]], dim=1)
-    oldest = 3 - known.long()
-    last, previous, third = (packed.gather(1, torch.maximum(rank + 2 - back, oldest)) for back in range(3))
+    newest = rank + 2
+    oldest = torch.minimum(3 - known.long(), newest)  # with under three readings so far, the first stands in
+    last = packed.gather(1, newest)
+    previous, third = (packed.gather(1, torch.maximum(newest - back, oldest)) for back in (1, 2))
     seen_at = torch.where(rank > 0, spare.scatter(1, place, now).gather(1, rank), youth - OLDEST)
     age = (now - seen_at).clamp(max=OLDEST)
     median = torch.maximum(torch.minimum(last, previous), torch.minimum(torch.maximum(last, previous), third))
