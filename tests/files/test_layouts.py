@@ -14,7 +14,7 @@ import xlsxwriter
 
 import gapless
 from gapless import GaplessError
-from gapless.files import delimited, limits
+from gapless.files import delimited, limits, sources
 
 ROWS = [
     ("2024-03-14 10:00:00", "-1.5", "1013.25"),
@@ -42,6 +42,8 @@ FORMS = {
     "decimal comma": EUROPEAN,
     "decimal comma and tabs": EUROPEAN.replace(";", "\t"),
     "decimal comma in quotes": "".join('"' + line.replace(";", '","') + '"\n' for line in EUROPEAN.splitlines()),
+    "a decimal mark for each column": EUROPEAN.replace("-1,5", "-1.5").replace("2,25", "2.25"),
+    "both marks in one column": EUROPEAN.replace("2,25", "2.25"),
     "thousands points": EUROPEAN.replace(";10", ";1.0"),
     "thousands spaces": EUROPEAN.replace(";10", ";1\u202f0"),
     "thousands apostrophes": CLEAN.replace(",10", ",1'0"),
@@ -58,6 +60,7 @@ FORMS = {
     "title as wide as the table": "Site,North,roof\n" + CLEAN,
     "date above the table": "2024-03-20 08:00:00,,\nExported by,plant office,\n" + CLEAN,
     "numbers above the table": "latitude,longitude,elevation,zone\n52.5,13.4,38,GMT\n\n" + CLEAN,
+    "prose above the table": "Mission start:  Thu Mar 14 10:00:01 2024\nRate:  every 600 s\nRoll over?  no\n\n" + CLEAN,
     "long comment": "# a remark, with commas, and more, of them\n" * 1500 + CLEAN,
     "commented header": "# site 4\n# " + CLEAN,
     "units": LINES[0] + "UTC+1,°C,hPa\n,Avg,Smp\n" + BODY,
@@ -125,6 +128,11 @@ def test_compressed_files_are_known_by_content(compress):
     check(gapless.read(io.BytesIO(compress(CLEAN.encode()))))
 
 
+def test_a_mapped_file(read, monkeypatch):
+    monkeypatch.setattr(sources, "_MAPPED_BYTES", 0)
+    check(read(CLEAN))
+
+
 def test_zip_archive(tmp_path):
     with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
         archive.writestr("export/data.csv", EUROPEAN)
@@ -162,6 +170,14 @@ def test_names_written_on_two_rows_are_joined(read):
     )
     assert list(frame) == ["time", "Hi Temp", "Low Temp", "Wind Speed"]
     assert frame["time"].dt.hour.tolist() == [1, 13]
+
+
+def test_a_wider_table_of_details_above_is_not_the_header(read):
+    details = "Source,Site,City,State,Latitude,Longitude\nModel,149190,-,-,39.73,-105.18\n"
+    frame = read(details + "Year,Month,Day,GHI,,\n2019,1,1,0,,\n2019,1,2,5,,\n2019,1,3,15,,\n")
+    assert frame.set_index("time")["GHI"].to_dict() == dict(
+        zip(pd.date_range("2019", periods=3), [0, 5, 15], strict=True)
+    )
 
 
 def test_names_may_be_numbers(read):
@@ -254,6 +270,15 @@ def test_other_columns_settle_a_comma(read):
     assert read("time;a;b\n2024-03-14;1,234;0,5\n")["a"].tolist() == [1.234]
     assert read("time;a;b\n2024-03-14;1,234;0.5\n")["a"].tolist() == [1234]
     assert read("time;a;b\n2024-03-14;1.234;0,5\n")["a"].tolist() == [1234]
+
+
+@pytest.mark.parametrize("as_large", [False, True], ids=["small", "large"])
+def test_bare_hundreds_show_that_a_point_stands_between_thousands(read, as_large, monkeypatch):
+    monkeypatch.setattr(delimited, "TYPED_BYTES", 0 if as_large else 2**20)
+    text = "power;other\n" + "".join(f"{cell};1\n" for cell in ["987", "1.013", "850", "1.200", "1.105", "990"])
+    assert read(text)["power"].tolist() == [987, 1013, 850, 1200, 1105, 990]
+    assert read(text, decimal=".")["power"][1] == 1.013
+    assert read(text + "1.25;1\n")["power"][1] == 1.013
 
 
 def test_skip_bad_passes_over_damage_and_says_so(read):

@@ -44,7 +44,7 @@ def understood(frame, key):
 def test_markers_are_read_as_missing_and_reported(save, low, high, marker):
     source = read_source(save(csv(level=with_value(readings(low, high), marker))))
     assert np.flatnonzero(source.frame["level"].isna()).tolist() == list(range(3, 400, 20))
-    assert len(source.markers["level"]) == 1
+    assert len(understood(source.frame, "markers")["level"]) == 1
     assert any("read as missing in 'level'" in note for note in understood(source.frame, "notes"))
 
 
@@ -96,6 +96,12 @@ def test_text_labels_are_not_markers(read):
     frame = read(csv(sex=["M"] * 4, fault=["None", "bad", "NA", "None"], level=[1.5, 2, 3, 4]))
     assert frame["sex"].tolist() == ["M"] * 4
     assert frame["fault"].fillna("").tolist() == ["None", "bad", "", "None"]
+
+
+def test_qualified_readings_are_numbers_but_labels_are_not(read):
+    frame = read(csv(lab=["<0.01", "<0.01", "0.5", "<0.02"] * 3, temp=["4", "5s", "6", "7"] * 3, room=["1A", "2B"] * 6))
+    assert frame.iloc[1, 1:].tolist() == [0.01, 5, "2B"]
+    assert any("'<0.01'" in note for note in understood(frame, "notes"))
 
 
 def test_a_large_meter_keeps_its_digits_and_is_a_sensor(read):
@@ -198,6 +204,12 @@ def test_spreading_never_drops_a_sensor(read):
     assert (len(frame), understood(frame, "series")) == (10, "sensor")
 
 
+def test_spreading_never_drops_a_label(read):
+    rows = [f"{time},{tag},{at}.5,{'hot' if at % 2 else 'cold'}\n" for at, time in enumerate(TIMES[:5]) for tag in "xy"]
+    assert "verdict" in read("time,sensor,value,verdict\n" + "".join(rows))
+    assert "type" in read(csv(value=[1.5, 2.5, 3.5], type=["walk", "run", "walk"]))
+
+
 def test_spreading_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 2000)
     text = csv(tag=[f"t{at % 100}" for at in range(400)], value=readings(0, 9))
@@ -231,6 +243,7 @@ PLANT = "time,flow,valve,spare,code\n03/04/2024 10:00,1.5,1,3,192\n03/04/2024 11
 def test_settings_file(read, save):
     frame = read(PLANT, settings=save(SETTINGS, "plant.toml"))
     assert frame["time"][0] == pd.Timestamp("2024-03-04 10:00")
+    assert (understood(frame, "date_order"), understood(frame, "markers")) == ("mdy", {"valve": ["-1"]})
     assert frame.iloc[1][["flow", "valve"]].isna().all()
     roles = {key: understood(frame, key) for key in ("inputs", "ignore", "hold", "bounds")}
     assert roles == {

@@ -154,6 +154,15 @@ def test_a_date_alone_at_midnight_and_mixed_spellings(read):
     assert walls(frame) == pd.date_range("2024-03-14 23:30", periods=3, freq="30min").tolist()
 
 
+@pytest.mark.parametrize(
+    "pattern", ["%d.%m.%Y %H:%M - {:%d.%m.%Y %H:%M}", "%d.%m.%Y,%H:%M-{:%H:%M}", "%d.%m.%Y,%H - {:%H}"]
+)
+def test_an_interval_counts_from_its_start(read, pattern):
+    times = pd.date_range("2024-03-14", periods=30, freq="1h")
+    cells = [time.strftime(pattern.format(time + pd.Timedelta("1h"))) for time in times]
+    assert walls(read(table(*cells, name="Day,Hours" if "," in pattern else "Period"))) == times.tolist()
+
+
 def test_month_names_in_other_languages(read):
     assert [time.month for time in walls(read(table("31. Mrz 2024", "1. Mai 2024", "2 août 2024")))] == [3, 5, 8]
 

@@ -100,7 +100,7 @@ def test_untouched_cells_keep_their_text(save):
 def test_added_columns_come_last(save):
     text = "time;t\n2024-03-14 10:00;1,5\n2024-03-14 11:00;\n"
     filled = rewritten(save, text, lambda frame: frame.fillna(2.25).assign(t_lower=[1.5, 2.0], t_filled=[False, True]))
-    assert filled == "time;t;t_lower;t_filled\n2024-03-14 10:00;1,5;1,5;false\n2024-03-14 11:00;2,25;2;true\n"
+    assert filled == "time;t;t_lower;t_filled\n2024-03-14 10:00;1,5;1,5;false\n2024-03-14 11:00;2,25;2,0;true\n"
 
 
 def test_aligned_text_stays_aligned_and_newest_first(save):
@@ -112,7 +112,7 @@ def test_aligned_text_stays_aligned_and_newest_first(save):
 
 def test_interleaved_series_stay_interleaved(save):
     text = "time,site,t\n2024-03-14,a,1.5\n2024-03-14,b,\n2024-03-15,a,2.5\n2024-03-15,b,7.5\n"
-    assert rewritten(save, text, lambda frame: frame.fillna(7.0)) == text.replace("b,\n", "b,7\n")
+    assert rewritten(save, text, lambda frame: frame.fillna(7.0)) == text.replace("b,\n", "b,7.0\n")
 
 
 def test_a_file_can_be_written_over_itself(save):

@@ -28,15 +28,17 @@ _CLOCK = rf"(?P<hour>\d{{1,2}})(?:[:.h](?P<minute>\d{{1,2}}){_SECONDS})?{_HALF}"
 _OFFSET = r" ?(?:GMT|UTC)? ?[-+]\d{1,2}(?::?\d\d)?| ?(?:UTC|GMT|Z|z)| [A-Z]{3,5}"
 _ZONE = rf"(?:(?P<zone>{_OFFSET})(?: [A-Z]{{3,5}}| \(.*\)|\[.*\]| [A-Za-z_]+/[A-Za-z_]+)?)?"
 
+_UNTIL = r"(?P<until> [-–] \d.*)?"  # an interval counts from its start
+
 STAMP_PATTERNS = (
-    rf"^{_WEEKDAY}{_DATE}(?:(?:[Tt_:-]|,? +|, ?| - | at ){_CLOCK})?{_ZONE}$",
+    rf"^{_WEEKDAY}{_DATE}(?:(?:[Tt_:-]|,? +|, ?| - | at ){_CLOCK})?{_ZONE}{_UNTIL}$",
     r"^(?P<a>(?:19|20)\d\d)(?P<b>[01]\d)(?P<c>[0-3]\d)(?:[T _:-]?(?P<hour>[0-2]\d)"
     rf"(?::?(?P<minute>[0-5]\d)(?::?(?P<second>[0-5]\d)(?:\.(?P<fraction>\d+))?)?)?)?{_ZONE}$",
     rf"^{_WEEKDAY}(?P<a>{_NAME}) +(?P<b>\d{{1,2}}) {_CLOCK}{_ZONE} (?P<c>\d{{4}})$",
     r"^(?P<a>\d{4})[-/](?P<b>[01]\d)$",
     r"^(?P<a>\d\d)(?P<b>\d\d)(?P<c>\d\d)$",
 )
-CLOCK_PATTERN = rf"^{_CLOCK}{_ZONE}$"
+CLOCK_PATTERN = rf"^{_CLOCK}{_ZONE}{_UNTIL}$"
 
 _STAMP = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", each) for each in STAMP_PATTERNS))
 _CLOCK_ONLY = re.compile(CLOCK_PATTERN)
@@ -55,11 +57,11 @@ class Kind(Enum):
 @lru_cache(maxsize=4096)
 def kind_of(cell: str) -> Kind:
     cell = cell.strip()
+    if cell.removeprefix("-").replace(".", "", 1).isdigit():
+        return Kind.NUMBER
     if means_no_data(cell):
         return Kind.BLANK
-    if cell.isdigit():
-        return Kind.NUMBER
-    if (":" in cell or cell.count(".") == 2) and _CLOCK_ONLY.match(cell):
+    if (":" in cell or " - " in cell or cell.count(".") == 2) and _CLOCK_ONLY.match(cell):
         return Kind.CLOCK
     if _STAMP.match(cell):
         return Kind.STAMP

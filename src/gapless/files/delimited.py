@@ -8,7 +8,6 @@ import io
 import re
 from dataclasses import dataclass
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -16,6 +15,7 @@ import pyarrow.csv as arrow_csv
 from gapless.errors import GaplessError
 from gapless.files import aligned
 from gapless.files.cells import Kind, kind_of
+from gapless.files.decimals import may_be_grouped
 from gapless.files.layout import Layout, Row, find_layout, find_separator, split_rows
 from gapless.files.settings import Settings
 from gapless.files.vocabulary import BLANK_WORDS, counted
@@ -82,7 +82,7 @@ def parse(text: Text, settings: Settings, notes: list[str]) -> tuple[pa.Table, d
     """The cells, and the no-data words and decimal comma of those columns that Arrow converted itself."""
     if text.body.size < TYPED_BYTES:
         return _parse(text, _all_text(text), notes), {}, None
-    names, rows = text.layout.names, text.layout.sample[: max(5, 20_000 // len(text.layout.names))]
+    names, rows = text.layout.names, text.layout.sample
     cells = {name: {row[at] for row in rows if at < len(row)} for at, name in enumerate(names)}
     commas = any(_CLEAR_COMMA.fullmatch(cell) for seen in cells.values() for cell in seen)
     decimal = settings.decimal or ("," if commas else ".")
@@ -101,6 +101,9 @@ def parse(text: Text, settings: Settings, notes: list[str]) -> tuple[pa.Table, d
         decimal_point=decimal,
     )
     table = _parse(text, convert, notes)
+    if doubtful := [name for name in names if pa.types.is_floating(table[name].type) and may_be_grouped(table[name])]:
+        convert.column_types = dict.fromkeys(unclean + doubtful, pa.string())
+        table = _parse(text, convert, [])
     if any(pa.types.is_binary(column.type) for column in table.columns):
         raise _undecodable(text.name, text.encoding)
     return table, {name: found for name, found in blanks.items() if found}, "," if commas else None
@@ -121,6 +124,10 @@ def cells_as_written(text: Text) -> tuple[pa.Table, bool]:
 
 def _detect_encoding(data: pa.Buffer) -> str:
     head = data[:_HEAD_BYTES].to_pybytes()
+    if head.isascii():  # spares loading the detector's models, a sixth of the time for a small file
+        return "utf-8"
+    import chardet
+
     found = chardet.detect(head, include_encodings=_ENCODINGS, no_match_encoding="utf-8")["encoding"]
     return "utf-8" if found in (None, "ascii") else str(found)
 
@@ -153,7 +160,7 @@ def _lines(data: pa.Buffer, name: str, most: int | None = None) -> list[str]:
     while True:
         lines = data[:size].to_pybytes().splitlines(keepends=True)
         comments = sum(line.startswith(b"#") for line in lines)
-        if size >= data.size or len(lines) - comments >= _FEWEST_LINES or (size >= 2**22 and len(lines) > 8):
+        if size >= data.size or len(lines) - comments >= _FEWEST_LINES or (size >= 2**20 and len(lines) - comments > 8):
             break
         size *= 4
     try:

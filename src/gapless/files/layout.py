@@ -47,7 +47,11 @@ def find_separator(lines: list[str]) -> str:
     declared = lines[0].strip('\r\n"')
     if declared.lower().startswith("sep=") and len(declared) > 4:
         return declared[4]
-    judged = _spread([line for line in lines if line.strip() and not line.startswith("#")])
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+    # Prose above or below the table has few digits.
+    digits = [sum(map(str.isdigit, line[:200])) / len(line[:200]) for line in _spread(lines)]
+    judged = [line for line, share in zip(_spread(lines), digits, strict=True) if share >= max(digits) / 2]
+    judged = judged[len(judged) // 3 :]
     present = [each for each in _SEPARATORS if 2 * sum(each in line for line in judged) > len(judged)]
     present = present or [each for each in _SEPARATORS if any(each in line for line in judged)]
     candidates = present if "\t" in present else [*present, " "]
@@ -86,7 +90,9 @@ def find_layout(lines: list[str], separator: str, header: int | None, name: str)
     names = unique_names(titles)
     unnamed = frozenset(name for name, title in zip(names, titles, strict=True) if not title)
     line = None if at is None else starts[at + 1] - 1
-    return Layout(separator, names, unnamed, at, line, starts[first], rows[:first], data[:200])
+    return Layout(
+        separator, names, unnamed, at, line, starts[first], rows[:first], data[: max(5, 10_000 // len(names))]
+    )
 
 
 def unique_names(titles: list[str]) -> list[str]:
@@ -118,7 +124,7 @@ def _typical_rows(rows: list[Row]) -> list[Row]:
         weight[len(row)] += count
     width = max(weight, key=weight.__getitem__, default=0)
     typical = [row for row, count in zip(judged, counts, strict=True) if count and len(row) == width]
-    return typical[-max(4, 4000 // max(width, 1)) :]
+    return typical[len(typical) // 3 :][-max(4, 4000 // max(width, 1)) :]
 
 
 def _time_position(kinds: list[Kind]) -> int | None:
@@ -149,7 +155,7 @@ def _is_damaged_data(row: Row, kinds: list[Kind]) -> bool:
 
 
 def _is_names(row: Row, kinds: list[Kind]) -> bool:
-    return 2 * sum(kind_of(cell) is Kind.WORD for cell in row) > len(kinds) and not _is_data(row, kinds)
+    return not _is_data(row, kinds) and 2 * sum(kind_of(cell) is Kind.WORD for cell in row) > len(kinds)
 
 
 def _first_data_row(rows: list[Row], kinds: list[Kind]) -> int:
@@ -168,12 +174,12 @@ def _first_data_row(rows: list[Row], kinds: list[Kind]) -> int:
 
 
 def _merit(row: Row, kinds: list[Kind]) -> float:
-    """How much a row looks like the names: one distinct word a column, and a word for time."""
-    named = {cell for cell in row[: len(kinds)] if cell}
-    merit = len(named) - sum(kind_of(cell) in _VALUES for cell in named) / 4
-    merit -= max(0, sum(map(bool, row)) - len(kinds)) / 100
-    at = _time_position(kinds) or 0
-    return merit + (0.5 if at < len(row) and names_time(row[at]) else 0)
+    """How much a row looks like the names: a distinct word over each column in use, and a word for time."""
+    named = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is not Kind.BLANK]
+    repeats, numbers, idle = len(named) - len(set(named)), _count_values(named), sum(map(bool, row)) - len(named)
+    times = [cell for cell, kind in zip(row, kinds, strict=False) if kind in (Kind.STAMP, Kind.CLOCK)]
+    says_time = any(names_time(cell) or "year" in cell.lower() for cell in times or row[:2])
+    return len(named) - 0.3 * repeats - 0.25 * numbers - min(0.01 * idle, 0.1) + 0.5 * says_time
 
 
 def _names_row(above: list[Row], body: list[Row], kinds: list[Kind]) -> int | None:
@@ -211,14 +217,20 @@ def _titles(above: list[Row], at: int, body: list[Row], name: str) -> Row:
     if len(set(given)) == len(given):
         return titles
     # Repeated names are one half of a header written on two rows.
-    for other in (at - 1, at + 1):
-        if 0 <= other < len(above) and sum(map(bool, above[other])) > 1:
-            halves = _carried(above[other], len(titles))
-            pairs = zip(halves, titles, strict=True) if other < at else zip(titles, halves, strict=True)
-            joined = [" ".join(pair).strip() for pair in pairs]
-            if len(set(joined)) > len(set(titles)):
-                return [both if title else "" for both, title in zip(joined, titles, strict=True)]
-    return titles
+    choices = [titles]
+    for other in sorted(range(max(at - 3, 0), min(at + 2, len(above))), key=lambda other: abs(other - at)):
+        if other != at and sum(map(bool, above[other])) > 1 and len(above[other]) >= len(above[at]) - 1:
+            choices.append(
+                [
+                    (f"{half} {title}" if other < at else f"{title} {half}") if _needs_half(title) else title
+                    for title, half in zip(titles, _carried(above[other], len(titles)), strict=True)
+                ]
+            )
+    return max(choices, key=lambda choice: len(set(choice)))
+
+
+def _needs_half(title: str) -> bool:
+    return bool(title) and not names_time(title)
 
 
 def _has_row_labels(titles: Row, body: list[Row]) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gapless.errors import GaplessError, listed
-from gapless.files.cells import Kind, as_text, distinct
+from gapless.files.cells import Kind, as_text, distinct, is_text
 from gapless.files.flags import bad_rows
 from gapless.files.layout import unique_names
 from gapless.files.limits import check_size
@@ -25,6 +25,9 @@ _TAG_WORDS = (
     "quantity", "signal", "channel", "point", "entity", "statistic", "topic", "item", "measurement", "measurand",
     "element", "type", "sensor", "name", "key",
 )  # fmt: skip
+_REMARKS = word_set("status unit units comment comments remark note marker internal attributes annotated")
+_MOST_OTHERS = 20
+_ALSO_LABELS = word_set("type name item")  # tags only where times repeat
 _TAG_FILLERS = word_set("id name code no index path sensor data")
 
 
@@ -54,17 +57,16 @@ def find_long_form(
         if is_asked and settings.tag != ["none"]:
             raise GaplessError("long form needs three columns; name them with --time, --tag and --value")
         return None
-    if (
-        not is_asked
-        and kinds[values[0]] is Kind.WORD
-        and "entity" not in words(tags[0])
-        and words(values[0]) == ["state"]
-    ):
+    if not is_asked and words(values[0]) == ["state"] and "entity" not in words(tags[0]):
         return None
 
     others = [name for name in others if name not in tags and not names_flag(name) and name not in settings.flags]
     key = _codes(table, tags + series)
     times = _codes(table, [time])
+    if not is_asked and sum(kinds[name] is Kind.NUMBER for name in others) > _MOST_OTHERS:
+        return None
+    if not is_asked and set(words(tags[0])) <= _ALSO_LABELS and times.max() >= 0.95 * len(table) - 1:
+        return None
     for name in sorted(others, key=lambda name: (not names_series(name), _tag_rank(name))):
         # A further name splits the rows if one tag is logged twice at one time, or comes from several places.
         if kinds[name] is Kind.WORD or names_id(name):
@@ -74,7 +76,8 @@ def find_long_form(
                 (tags if _is_tag(name, kinds[name]) and not names_series(name) else series).append(name)
                 key = finer
     for name in others:
-        is_reading = kinds[name] is Kind.NUMBER and not (names_id(name) or names_counter(name) or name in tags + series)
+        is_remark = names_id(name) or names_counter(name) or not _REMARKS.isdisjoint(words(name))
+        is_reading = kinds[name] in (Kind.NUMBER, Kind.WORD) and not is_remark and name not in tags + series
         if is_reading and not is_asked and _codes(table, [*tags, *series, name]).max() > key.max():
             return None  # spreading would lose this column
     return LongForm(tags, values[0], series)
@@ -143,7 +146,10 @@ def _combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _codes(table: pa.Table, names: list[str]) -> np.ndarray:
     codes = np.zeros(len(table), np.int64)
     for name in names:
-        codes = _combined(codes, distinct(table[name])[1])
+        values, places = distinct(table[name])
+        if is_text(table[name]):
+            places = np.append(distinct(as_text(pa.chunked_array([values])))[1], -1)[places]
+        codes = _combined(codes, places)
     return codes
 
 

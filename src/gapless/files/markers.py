@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -14,25 +16,27 @@ _CODES = np.array(
     sorted({sign * code for code in _NINES + _INTEGER_LIMITS + _OTHERS for sign in (1, -1)} | {-200, -127})
 )
 _HUGE = 1e30  # fill values such as 9.97e36 and -3.4e38
-_SAMPLE = 20_000
+_SAMPLE = 10_000
 
 
-def clear_markers(frame: pd.DataFrame, names: list[str], settings: Settings) -> dict[str, dict[float, int]]:
-    """Set the markers in the named columns to NaN. Returns how many of which each column had."""
-    columns = {name: frame[name].to_numpy() for name in names}
-    suspects = {name: _Suspects(values) for name, values in columns.items() if _reaches_a_code(values)}
-    # A code that is beyond doubt in one column needs less evidence in the next.
-    sure = {code for each in suspects.values() for code in each.markers(set())}
+def clear_markers(columns: dict[str, np.ndarray], settings: Settings) -> dict[str, dict[float, int]]:
+    """Replace each column that has markers by one with NaN for them. Returns how many of which each had."""
     cleared: dict[str, dict[float, int]] = {}
-    for name, values in columns.items():
-        found = suspects[name].markers(sure) if name in suspects else []
-        kept = _as_numbers(values_for(settings.keep, name))
-        for code in dict.fromkeys([*found, *_as_numbers(values_for(settings.missing, name))]):
-            if code not in kept and (hit := _equal(values, code)).any():
-                cleared.setdefault(name, {})[code] = int(hit.sum())
-                values = np.where(hit, np.nan, values)
-        if name in cleared:
-            frame[name] = values
+    sure: set[float] = set()
+    names = list(columns)
+    while names:  # a rare marker is seen only once it is the column's extreme
+        suspects = {name: each for name in names if (each := _suspects_in(columns[name]))}
+        # A code that is beyond doubt in one column needs less evidence in the next.
+        sure |= {code for column in suspects.values() for code in column.markers(set())}
+        changed = {}
+        for name in names:
+            found = suspects[name].markers(sure) if name in suspects else []
+            kept = _as_numbers(values_for(settings.keep, name))
+            for code in [*found, *_as_numbers(values_for(settings.missing, name))]:
+                if code not in kept and (hit := _equal(columns[name], code)).any():
+                    cleared.setdefault(name, {})[code] = int(hit.sum())
+                    columns[name] = changed[name] = np.where(hit, np.nan, columns[name])
+        names = list(changed)
     return cleared
 
 
@@ -46,24 +50,32 @@ def _equal(values: np.ndarray, code: float) -> np.ndarray:
     return np.asarray(values == (values.dtype.type(code) if values.dtype.kind == "f" else code))
 
 
-def _reaches_a_code(values: np.ndarray) -> bool:
-    return bool(np.fmax.reduce(values) >= 99 or np.fmin.reduce(values) <= -99)
+def _suspects_in(values: np.ndarray) -> _Suspects | None:
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if not (high >= 99 or low <= -99):
+        return None
+    # An odd stride, so as not to fall in step with a slow sensor.
+    sample = np.sort(values[:: len(values) // _SAMPLE | 1])
+    sample = sample[~np.isnan(sample)]
+    ends = [low] * (low not in sample[:1]), [high] * (high not in sample[-1:])
+    sample = np.concatenate([ends[0], sample, ends[1]], dtype=values.dtype, casting="unsafe")
+    codes = _CODES.astype(values.dtype) if values.dtype == np.float32 else _CODES
+    counts = np.searchsorted(sample, codes, "right") - np.searchsorted(sample, codes)
+    is_huge = np.abs(sample) >= _HUGE
+    if not counts.any() and not is_huge.any():
+        return None
+    found = dict(zip(_CODES[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))
+    readings = sample[~np.isin(sample, codes[counts > 0]) & ~is_huge].astype(float)
+    return _Suspects(found, np.unique(sample[is_huge]).tolist(), readings)
 
 
+@dataclass(frozen=True)
 class _Suspects:
-    """The well-known codes that occur in a column, and the readings beside them."""
+    """The well-known codes in a sample of a column, and the sorted readings beside them."""
 
-    def __init__(self, values: np.ndarray) -> None:
-        extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-        # An odd stride, so as not to fall in step with a slow sensor.
-        sample = values[:: len(values) // _SAMPLE | 1]
-        sample = np.sort(np.concatenate([sample, extremes[~np.isin(extremes, sample)]]))
-        sample = sample[np.isfinite(sample)]
-        codes = _CODES.astype(values.dtype) if values.dtype.kind == "f" and values.itemsize > 2 else _CODES
-        counts = np.searchsorted(sample, codes, "right") - np.searchsorted(sample, codes)
-        self.counts = dict(zip(_CODES[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))
-        self.huge = np.unique(sample[np.abs(sample) >= _HUGE]).tolist()
-        self.readings = sample[~np.isin(sample, codes[counts > 0]) & (np.abs(sample) < _HUGE)].astype(float)
+    counts: dict[float, int]
+    huge: list[float]
+    readings: np.ndarray
 
     def markers(self, sure: set[float]) -> list[float]:
         found = [code for code, count in self.counts.items() if self._is_marker(code, count, sure)]

@@ -12,16 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gapless.errors import GaplessError, listed
+from gapless.files import decimals
 from gapless.files.cells import distinct, is_text, matches, sample
 from gapless.files.settings import Settings, values_for
 from gapless.files.vocabulary import BLANK_WORDS, LABEL_WORDS, counted, means_no_data, names_id
 
 _SPACES = " \t\r\n\xa0\u202f\0"
-_OTHER_MARK = {".": ",", ",": "."}
 _PLAIN = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _UNIT = r"^(?P<number>[-+]?[\d.,' ]*\d)(?P<unit> ?[°%‰µμΩ][^ ]{0,7}| [A-Za-z][^ ]{0,9}|[A-DF-Za-df-z]{1,4})$"
 _PREFIXES = {"n": 1e-9, "µ": 1e-6, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
+_LIMITED = r"^[<>≤≥]=? ?(-?[\d.,]+)$"
+_QUALIFIED = _LIMITED + r"|^(-?[\d.,]*\d) ?[*A-FH-JLN-Za-jlo-tv-z]$"  # any letter but an SI prefix
 _MOST_WORDS = 1000
+_REPEATS = 3
 
 
 @dataclass
@@ -29,9 +32,10 @@ class Numbers:
     """Converts the columns of one table, and keeps what it learned about them."""
 
     settings: Settings
-    decimal: str = "."
+    decimal: str = ""  # where it is known already
     markers: dict[str, list[str]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    qualified: dict[str, str] = field(default_factory=dict)  # column -> an example
     strays: dict[str, dict[str, tuple[int, int]]] = field(default_factory=dict)  # column -> text -> count, first row
 
     def convert(self, table: pa.Table, keys: list[str], rows: np.ndarray, notes: list[str]) -> pa.Table:
@@ -39,13 +43,20 @@ class Numbers:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         texts = {name: column for name, column in columns.items() if is_text(column)}
         labels = {name for name in texts if name in keys or names_id(name)}
-        self.decimal = self.settings.decimal or _find_decimal({n: c for n, c in texts.items() if n not in labels})
+        self.decimal = (
+            self.settings.decimal
+            or self.decimal
+            or decimals.find_decimal({n: c for n, c in texts.items() if n not in labels})
+        )
         for name, column in texts.items():
             columns[name] = _label(column) if name in labels else self._column(name, column)
         if self.decimal == ",":
             notes.append("numbers have a decimal comma")
         if self.units:
             notes.append(f"units removed from the cells of {listed(self.units)}")
+        if self.qualified:
+            example = next(iter(self.qualified.values()))
+            notes.append(f"cells such as {example!r} read as their bare number in {listed(self.qualified)}")
         self._judge_strays(rows, notes)
         return pa.table({n: c.cast(pa.float64()) if pa.types.is_null(c.type) else c for n, c in columns.items()})
 
@@ -56,21 +67,24 @@ class Numbers:
         values, places = distinct(column)
         counts = np.bincount(places + 1, minlength=len(values) + 1)[1:]
         text = pc.utf8_trim(values, _SPACES)
-        numbers = _parse(text, self.decimal)
+        numbers = decimals.parse_column(text, self.decimal, is_given=bool(self.settings.decimal))
         odd = np.flatnonzero(np.isnan(numbers))
         if len(odd) > _MOST_WORDS and np.isnan(self._with_units(name, text, numbers.copy(), counts)).mean() > 0.5:
             return _texts(text, places, missing, keep)
-        numbers = self._with_units(name, text, numbers, counts)
+        numbers = self._with_qualifiers(name, text, self._with_units(name, text, numbers, counts), counts, missing)
         odd = np.flatnonzero(np.isnan(numbers))
         words = dict(zip(odd.tolist(), text.take(odd).to_pylist(), strict=True))
         blanks = {
-            at: word for at, word in words.items() if word in missing or (means_no_data(word) and word not in keep)
+            at: word
+            for at, word in words.items()
+            if word in missing or (means_no_data(word.removesuffix(self.units.get(name, ""))) and word not in keep)
         }
         strays = [at for at in words if at not in blanks]
         kinds, cells = len(numbers) - len(odd), counts.sum() - counts[odd].sum()
         is_mostly_words = counts[strays].sum() > cells and not (kinds >= 10 and len(strays) <= 3)
         if is_mostly_words or (not cells and LABEL_WORDS & {word.lower() for word in blanks.values()}):
             self.units.pop(name, None)
+            self.qualified.pop(name, None)
             return _texts(text, places, missing, keep)
         if found := [word for word in dict.fromkeys(blanks.values()) if word]:
             self.markers[name] = found
@@ -78,9 +92,7 @@ class Numbers:
             first = np.unique(places, return_index=True)[1][int(places.min() < 0) :]
             self.strays[name] = {words[at]: (int(counts[at]), int(first[at])) for at in strays}
         result = np.append(numbers, np.nan)[places]
-        is_whole = (
-            not np.isnan(result).any() and not matches(text, rf"[{self.decimal}eE]").any() and name not in self.units
-        )
+        is_whole = (result % 1 == 0).all() and not matches(text, rf"[{self.decimal}eE]").any()
         return pa.array(result.astype(np.int64) if is_whole and np.abs(result).max() < 2**53 else result)
 
     def _with_units(self, name: str, text: pa.Array, numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -100,7 +112,24 @@ class Numbers:
         if None in scales.values() or not all(each.endswith(base) for each in found):
             return numbers
         self.units[name] = base if len(found) == 1 and found[0] == base else f" {base}"
-        numbers[odd] = _parse(number.fill_null(""), self.decimal) * np.array([scales.get(each, 1.0) for each in units])
+        numbers[odd] = decimals.parse(number.fill_null(""), self.decimal) * np.array(
+            [scales.get(each, 1.0) for each in units]
+        )
+        return numbers
+
+    def _with_qualifiers(
+        self, name: str, text: pa.Array, numbers: np.ndarray, counts: np.ndarray, missing: list[str]
+    ) -> np.ndarray:
+        """Read cells such as "<0.01" and "39s" as their number, where they are too many to be slips."""
+        odd = np.flatnonzero(np.isnan(numbers))
+        is_numeric = 2 * counts[odd].sum() < counts.sum()  # otherwise "1A" and "2B" are labels
+        odd = odd[
+            matches(text.take(odd), _QUALIFIED if is_numeric else _LIMITED)
+            & ~np.isin(text.take(odd).to_pylist(), missing)
+        ]
+        if counts[odd].sum() >= _REPEATS:
+            numbers[odd] = decimals.parse(pc.replace_substring_regex(text.take(odd), _QUALIFIED, r"\1\2"), self.decimal)
+            self.qualified[name] = text[int(odd[0])].as_py()
         return numbers
 
     def _judge_strays(self, rows: np.ndarray, notes: list[str]) -> None:
@@ -112,7 +141,7 @@ class Numbers:
         for name, strays in self.strays.items():
             for word, (count, row) in strays.items():
                 is_infinite = word.lower().lstrip("+-") in ("inf", "infinity", "∞")
-                if seen[word] >= 3 and not is_infinite and not re.search(r"\d", word):
+                if seen[word] >= _REPEATS and not is_infinite and not re.search(r"\d", word):
                     self.markers.setdefault(name, []).append(word)
                 elif self.settings.skip_bad:
                     damaged += count
@@ -145,6 +174,8 @@ def _plain(column: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
         return None
     if pc.all(pc.is_finite(numbers)).as_py() is False:
         return None
+    if decimals.may_be_grouped(numbers):
+        return None
     if not column.null_count and all(cell.lstrip("-").isdigit() for cell in cells):
         with contextlib.suppress(pa.ArrowInvalid):
             return column.cast(pa.int64())
@@ -167,44 +198,3 @@ def _texts(text: pa.Array, places: np.ndarray, missing: list[str], keep: list[st
     # The apostrophe is how `write`, and a spreadsheet, keep text from being taken for a formula.
     text = pc.replace_substring(pc.replace_substring_regex(text, r"^'([-+=@])", r"\1"), "\xa0", " ")
     return pc.if_else(pc.is_in(lower, pa.array(blanks)), None, text).take(rows)
-
-
-def _parse(text: pa.Array, decimal: str) -> np.ndarray:
-    """Numbers written with the given decimal mark, and NaN for every other text."""
-    if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[−–]", "-")
-    grouping = rf"[{_OTHER_MARK[decimal]}'’ ]"
-    if matches(text, r"[-)]$").any():
-        text = pc.replace_substring_regex(text, r"^(?:\((.*\d)\)|(.*\d)-)$", r"-\1\2")
-    digits = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
-    is_number = pc.match_substring_regex(text, rf"^[-+]?({digits}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$")
-    text = pc.if_else(is_number, text, None)
-    if matches(text, grouping).any():
-        text = pc.replace_substring_regex(text, grouping, "")
-    return np.array(pc.replace_substring(text, decimal, ".").cast(pa.float64()))
-
-
-def _find_decimal(columns: dict[str, pa.ChunkedArray]) -> str:
-    """The mark that more cells could only have as a decimal mark."""
-    with_commas = [name for name, column in columns.items() if pc.any(pc.match_substring(column, ",")).as_py()]
-    with_commas = [name for name in with_commas if 2 * matches(columns[name][:2000], r"^\W*\d").sum() > 0]
-    if not with_commas:
-        return "."
-
-    def votes(mark: str, rows: int) -> int:
-        other = _OTHER_MARK[mark]
-        clear = rf"(0?|\d{{4,}}|\d+([{other}'’ \xa0]\d{{3}})+)[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}|\d+[eE][-+]?\d+)"
-        pattern = rf"^[ (]*[-+−]?({clear}|\d{{1,3}}([{other}]\d{{3}}){{2,}})([^\d.,:].*)?$"
-        return sum(int(matches(column[:rows], pattern).sum()) for column in columns.values())
-
-    for rows in (200, len(columns[with_commas[0]])):
-        if (commas := votes(",", rows)) != (points := votes(".", rows)):
-            return "," if commas > points else "."
-    for name in with_commas:
-        if (unclear := matches(columns[name], r"^ *[-+]?\d{1,3},\d{3}([^\d.,].*)?$")).any():
-            example = columns[name][int(unclear.argmax())].as_py()
-            raise GaplessError(
-                f"in numbers such as {example!r} in {name!r} the comma could be a decimal mark or stand between "
-                "thousands; say which with --decimal , or --decimal ."
-            )
-    return "."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -56,13 +56,29 @@ def read(source: Places, settings: str | os.PathLike[str] | None = None, **optio
     be overridden by an option or in the TOML file `settings`; docs/files.md lists them. What was understood is in
     the result's `attrs["gapless"]`, where the tasks look for their defaults.
     """
-    return read_source(source, settings, **options).frame
+    return _read(source, make_settings(settings, options), is_kept=False).frame
 
 
 def read_source(source: Places, settings: str | os.PathLike[str] | None = None, **options: Any) -> Source:
     """As `read`, but keep the source's form too."""
-    chosen, notes = make_settings(settings, options), list[str]()
-    return _Reading(load(source, chosen, notes), chosen, notes).finish()
+    return _read(source, make_settings(settings, options), is_kept=True)
+
+
+def _read(source: Places, settings: Settings, is_kept: bool) -> Source:
+    notes: list[str] = []
+    return _Reading(load(source, settings, notes, is_kept), settings, notes).finish()
+
+
+class _Uncopied(dict[str, list[str]]):
+    """pandas deep-copies attrs for each column taken, which would make wide tables quadratic."""
+
+    def __deepcopy__(self, memo: object) -> _Uncopied:
+        return self
+
+
+def _rises(times: pd.Series) -> bool:
+    values = pd.DatetimeIndex(times).asi8 if times.dtype.kind == "M" else times.to_numpy()
+    return bool((values[1:] > values[:-1]).all())
 
 
 @dataclass
@@ -80,7 +96,7 @@ class _Reading:
     def finish(self) -> Source:
         table, source_rows = self._timed_rows()
         table, source_rows = self._widened(table, source_rows)
-        numbers = Numbers(replace(self.settings, decimal=self.settings.decimal or self.cells.decimal))
+        numbers = Numbers(self.settings, self.cells.decimal or "")
         if not self.cells.is_typed or self.is_long:
             table = numbers.convert(table, self.series or [], source_rows, self.notes)
         frame = table.to_pandas(ignore_metadata=True).set_axis(source_rows)
@@ -100,7 +116,7 @@ class _Reading:
                 markers,
             )
         frame = frame.reset_index(drop=True)
-        frame.attrs = {"gapless": self._understood(frame, series)}
+        frame.attrs = {"gapless": self._understood(frame, series, markers)}
         return Source(self.cells.name, frame, markers, self.ignored, form)
 
     def _timed_rows(self) -> tuple[pa.Table, np.ndarray]:
@@ -156,13 +172,17 @@ class _Reading:
         sensors = self._sensors(frame)
         for option, given in (("missing", self.settings.missing), ("keep", self.settings.keep)):
             find_columns(given if isinstance(given, dict) else [], list(frame.columns), option)
-        self._clear_infinities(frame, sensors)
+        wanted = set(sensors)
+        columns = {name: column.to_numpy() for name, column in frame.items() if name in wanted}
+        emptied = self._clear_infinities(columns, frame.index)
         markers = {name: list(found) for name, found in markers.items() if name in frame.columns}
         where: dict[str, list[str]] = {}
         for name, found in markers.items():
             for word in found:
                 where.setdefault(repr(word), []).append(name)
-        cleared = clear_markers(frame, sensors, self.settings)
+        cleared = clear_markers(columns, self.settings)
+        for name in {*emptied, *cleared}:
+            frame[name] = columns[name]
         for code in dict.fromkeys(code for found in cleared.values() for code in found):
             counts = {name: found[code] for name, found in cleared.items() if code in found}
             where[f"{code:.10g} ({counted(sum(counts.values()), 'cell')})"] = list(counts)
@@ -173,14 +193,16 @@ class _Reading:
             apply_flags(frame, sensors, self.settings, self.notes)
         return markers
 
-    def _clear_infinities(self, frame: pd.DataFrame, sensors: list[str]) -> None:
-        for name in sensors:
-            if frame[name].dtype.kind == "f" and (infinite := np.isinf(frame[name].to_numpy())).any():
-                is_named = "inf" in [word.lower().lstrip("+-") for word in values_for(self.settings.missing, name)]
-                if not (self.settings.skip_bad or is_named):
-                    raise stray_error(name, "is infinite", int(frame.index[infinite.argmax()]))
-                frame[name] = frame[name].mask(infinite)
-                self.notes.append(f"{counted(int(infinite.sum()), 'infinite value')} in {name!r} read as missing")
+    def _clear_infinities(self, columns: dict[str, np.ndarray], source_rows: pd.Index) -> list[str]:
+        emptied = [name for name, values in columns.items() if values.dtype.kind == "f" and np.isinf(values).any()]
+        for name in emptied:
+            infinite = np.isinf(columns[name])
+            is_named = "inf" in [word.lower().lstrip("+-") for word in values_for(self.settings.missing, name)]
+            if not (self.settings.skip_bad or is_named):
+                raise stray_error(name, "is infinite", int(source_rows[infinite.argmax()]))
+            columns[name] = np.where(infinite, np.nan, columns[name])
+            self.notes.append(f"{counted(int(infinite.sum()), 'infinite value')} in {name!r} read as missing")
+        return emptied
 
     def _clock(self, frame: pd.DataFrame) -> np.ndarray:
         times = frame[self.time]
@@ -191,7 +213,8 @@ class _Reading:
         if keys is None:
             names = [name for name in frame.columns if name not in (self.time, file)]
             names = [name for name in names if self.ignored.get(name, "id") == "id"]
-            keys = roles.find_series(frame, names, self._clock(frame) if self.time else None)
+            may_repeat = self.time and not _rises(frame[self.time])
+            keys = roles.find_series(frame, names, self._clock(frame) if may_repeat else None)
         self.series = keys
         if file and file in frame.columns and file not in keys:
             is_apart = self.time is None and not keys
@@ -228,7 +251,7 @@ class _Reading:
                 frame[self.time] = zones.localize(frame[self.time], codes, zones.named_zone(self.settings.timezone))
         return frame
 
-    def _understood(self, frame: pd.DataFrame, series: str | None) -> dict[str, Any]:
+    def _understood(self, frame: pd.DataFrame, series: str | None, markers: dict[str, list[str]]) -> dict[str, Any]:
         names, settings = list(frame.columns), self.settings
         inputs = None if settings.inputs is None else find_columns(settings.inputs, names, "inputs")
         self.ignored = {name: what for name, what in self.ignored.items() if name not in (inputs or ())}
@@ -248,5 +271,7 @@ class _Reading:
             "hold": hold,
             "bounds": bounds,
             "inputs": inputs,
+            "markers": _Uncopied(markers),
+            "date_order": self.spelling.order if self.spelling else None,
             "notes": self.notes,
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from typing import IO, Any
 
@@ -20,7 +21,7 @@ def parse_json(data: pa.Buffer, name: str, encoding: str | None) -> pa.Table:
     try:
         document = json.loads(text)
     except json.JSONDecodeError:
-        document = [_line(line, at, name) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
+        document = [_line(line, at, name) for at, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
     columns = _columns(document, name)
     if not columns:
         raise GaplessError(f"{name} holds no table; write one JSON object a row")

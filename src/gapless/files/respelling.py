@@ -102,6 +102,7 @@ def _stamps(times: Times, spelling: Spelling, examples: list[str], patterns: tup
     }
     if "a" in seen and spelling.parts.keys() & {"clock", "digits", "hour"}:  # the date's own midnight is no field
         seen = {group: texts for group, texts in seen.items() if group in ("weekday", "a", "b", "c")}
+    seen.pop("until", None)
     roles = _date_roles(model, spelling.order) if "a" in seen else {}
     # A field that never shows a single digit may simply have had no small value; its neighbours tell.
     is_bare = any(len(text) == 1 for group in ("a", "b", "c") for text in seen.get(group, ()))
@@ -124,7 +125,9 @@ def _stamps(times: Times, spelling: Spelling, examples: list[str], patterns: tup
     for group in groups:
         template += model.string[end : model.start(group)].replace("{", "{{").replace("}", "}}") + "{}"
         end = model.end(group)
-    template += model.string[end:].replace("{", "{{").replace("}", "}}")
+    template += (
+        model.string[end:].removesuffix(model.groupdict().get("until") or "").replace("{", "{{").replace("}", "}}")
+    )
     return [template.format(*fields) for fields in zip(*map(cells, groups), strict=True)]
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gapless.files import writer
-from gapless.files.cells import matches
+from gapless.files.cells import sample
 from gapless.files.delimited import Text, cells_as_written
 from gapless.files.respelling import respell
 from gapless.files.times import Spelling
@@ -96,12 +96,17 @@ class _Draft:
     """The cells of the new file, column by column."""
 
     def __init__(self, form: Form, before: pd.DataFrame, after: pd.DataFrame, origin: np.ndarray) -> None:
-        self.form, self.before, self.after, self.origin = form, before, after, origin
+        self.form, self.origin = form, origin
         self.is_new = origin < 0
         self.cells, self.has_quotes = cells_as_written(form.text)
         self.separator = " " if form.text.is_aligned else form.text.layout.separator
         self.source_rows = pa.array(form.rows[origin], mask=self.is_new)
         self.ignored = set(before.attrs.get("gapless", {}).get("ignore", ()))
+        markers = (marker for found in form.markers.values() for marker in found)
+        self.no_data_word = next((marker for marker in markers if not re.search(r"\d", marker)), None)
+        # pandas copies attrs into every column that is taken.
+        self.before, self.after = (frame.copy(deep=False) for frame in (before, after))
+        self.before.attrs = self.after.attrs = {}
 
     def column(self, name: str) -> pa.Array:
         source = self.cells[name].cast(pa.large_string()).combine_chunks()
@@ -113,13 +118,13 @@ class _Draft:
             return _replaced(cells, self.is_new, self._dressed(pa.array(self._times[name], pa.large_string()), source))
         if name not in self.before.columns or name not in self.after.columns:
             return cells
-        old, new = self.before[name].take(self.origin).reset_index(drop=True), self.after[name]
-        if isinstance(old.dtype, pd.CategoricalDtype) or old.dtype.kind == "O":
-            old, new = old.astype(object), new.astype(object)
-        is_empty = new.isna().to_numpy()
-        changed = self.is_new | ~((old == new).to_numpy(bool, na_value=False) | (is_empty & old.isna().to_numpy()))
+        new, old = self.after[name], self.before[name]
+        is_empty = np.asarray(pd.isna(new.array))
+        changed = self.is_new | (_comparable(old)[self.origin] != _comparable(new))
+        changed &= self.is_new | ~(is_empty & np.asarray(pd.isna(old.array))[self.origin])
         if (filled := changed & ~is_empty).any():
-            cells = _replaced(cells, filled, self._dressed(self._spelled(new[filled], name), source))
+            values = pd.Series(new.array[filled], name=name, copy=False)
+            cells = _replaced(cells, filled, self._dressed(self._spelled(values, name), source))
         if (emptied := changed & is_empty).any():
             cells = _replaced(cells, emptied, self._blanks(name, source, emptied))
         return cells
@@ -146,15 +151,27 @@ class _Draft:
         if values.dtype.kind != "f":
             return writer.to_text(values)
         if like is not None and self.before[like].dtype.kind in "iuf":
-            values = _rounded(values, self.before[like].dropna().iloc[:_EXAMPLES].to_numpy(float))
-        text = pc.replace_substring(writer.to_text(values + 0), ".", self.form.decimal)
+            values = _rounded(values, self.before[like].to_numpy(float))
+        text = writer.to_text(values)
+        if like and self.cells.schema.get_field_index(like) >= 0 and (zeros := self._fixed_decimals(str(like))):
+            text = pc.replace_substring_regex(text, r"^(-?\d+)\.?(\d*)$", rf"\1.\2{'0' * zeros}")
+            text = pc.replace_substring_regex(text, rf"(\.\d{{{zeros}}}\d*?)0*$", r"\1")
+        text = text if self.form.decimal == "." else pc.replace_substring(text, ".", self.form.decimal)
         unit = self.form.units.get(like or "") if values.name == like else None
         return pc.replace_substring_regex(text, "^(.+)$", rf"\1{unit}") if unit else text
+
+    def _fixed_decimals(self, name: str) -> int:
+        """The decimals that every reading of a column is written with, zeros included."""
+        cells = [
+            cell for cell in sample(self.cells[name], 60) if cell.strip('" ') not in self.form.markers.get(name, ())
+        ]
+        found = (re.match(rf'[ "]*[-+]?[\d ]+(?:[{self.form.decimal}](\d*))?', cell) for cell in cells)
+        return min((len(match[1] or "") for match in found if match), default=0)
 
     def _dressed(self, text: pa.Array, source: pa.Array) -> pa.Array:
         """Quote new cells if the column's own are, or if they need it."""
         own = source[:200].drop_null()
-        if matches(own, '^"').sum() > 0.9 * len(own):
+        if np.asarray(pc.starts_with(own, '"')).sum() > 0.9 * len(own):
             return writer.in_quotes(text)
         return text if self.form.text.is_aligned else writer.quoted(text, self.separator)
 
@@ -168,11 +185,15 @@ class _Draft:
                 by = self.after[self.form.series] if self.form.series else np.zeros(len(nearest))
                 nearest = nearest.groupby(by, observed=True).ffill().groupby(by, observed=True).bfill().fillna(0)
                 return source.take(self.form.rows[nearest.to_numpy(int)[rows]])
-        known = [word for name, found in self.form.markers.items() for word in found if not re.search(r"\d", word)]
-        marker = known[0] if known and column.dtype.kind in "iuf" else None
+        marker = self.no_data_word if column.dtype.kind in "iuf" else None
         if name in self.form.markers and column.hasnans:
             marker = source[int(self.form.rows[column.isna().argmax()])].as_py()
         return pa.repeat(pa.scalar(marker, pa.large_string()), int(rows.sum()))
+
+
+def _comparable(column: pd.Series) -> np.ndarray:
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    return column.to_numpy() if is_plain else column.to_numpy(object, na_value=None)
 
 
 def _replaced(cells: pa.Array, rows: np.ndarray, text: pa.Array) -> pa.Array:
@@ -180,8 +201,13 @@ def _replaced(cells: pa.Array, rows: np.ndarray, text: pa.Array) -> pa.Array:
 
 
 def _rounded(values: pd.Series, readings: np.ndarray) -> pd.Series:
+    readings = readings[~np.isnan(readings)][:_EXAMPLES]
     decimals = next((count for count in range(9) if (readings.round(count) == readings).all()), None)
-    return values if decimals is None else values.astype(float).round(decimals + _EXTRA_DECIMALS)
+    return (
+        values
+        if decimals is None
+        else pd.Series(values.to_numpy(float).round(decimals + _EXTRA_DECIMALS) + 0, name=values.name)
+    )
 
 
 def _aligned(columns: list[pa.Array], text: Text) -> list[pa.Array]:

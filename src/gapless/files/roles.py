@@ -13,13 +13,13 @@ _MOST_CANDIDATES = 8
 
 
 def find_series(frame: pd.DataFrame, names: list[str], clock: np.ndarray | None) -> list[str]:
-    """The column, or pair of columns, among `names` that tells recordings apart."""
+    """The column, or pair of columns, among `names` that tells recordings apart. `clock` is None if no time repeats."""
     kinds = {name: dtype.kind for name, dtype in frame.dtypes.items()}
     named = [name for name in names if names_series(name, numeric=kinds[name] in "iuf")]
     literal = [name for name in named if name.lower() == "series"]
     if literal:
         return literal[:1]
-    if clock is not None and not (np.diff(clock) > 0).all():
+    if clock is not None:
         moments = pd.factorize(clock)[0]
         if (repeats := 1 - (moments.max() + 1) / len(moments)) > 0.05:
             unnamed = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import mmap
 import os
 import re
 import sys
@@ -28,16 +29,18 @@ Place = str | os.PathLike[str] | IO[Any]
 Places = Place | Sequence[Place]
 
 _DATA_ENDINGS = word_set(".csv .tsv .tab .txt .dat .log .asc .rdb .xlsx .xlsm .xls .ods .parquet .pq .jsonl .ndjson")
+_MAPPED_BYTES = 2**24
 _COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]')
 
 
-def load(source: Places, settings: Settings, notes: list[str]) -> Cells:
+def load(source: Places, settings: Settings, notes: list[str], is_kept: bool) -> Cells:
+    """Text that `is_kept` for later is copied, in case its file changes. Other large files are only mapped."""
     places = source if isinstance(source, list | tuple) else [source]
     parts = [
         _cells(data, name, settings, notes)
         for place in places
-        for name, packed in _contents(place)  # type: ignore[arg-type]
+        for name, packed in _contents(place, is_kept)  # type: ignore[arg-type]
         for name, data in _unpacked(name, packed)
     ]
     if not parts:
@@ -51,7 +54,7 @@ def load(source: Places, settings: Settings, notes: list[str]) -> Cells:
     return cells
 
 
-def _contents(place: Place) -> Iterator[tuple[str, pa.Buffer]]:
+def _contents(place: Place, is_kept: bool) -> Iterator[tuple[str, pa.Buffer]]:
     if not isinstance(place, str | os.PathLike):
         if not hasattr(place, "read"):
             raise GaplessError(f"cannot read a {type(place).__name__}; give a path or an open file")
@@ -63,8 +66,10 @@ def _contents(place: Place) -> Iterator[tuple[str, pa.Buffer]]:
             try:
                 check_bytes(size := path.stat().st_size, str(path))
                 with path.open("rb") as file:
-                    is_large = size > delimited.TYPED_BYTES
-                    data = pa.memory_map(str(path)).read_buffer() if is_large else _drained(file, str(path))
+                    if size > _MAPPED_BYTES and not is_kept:
+                        data = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                    else:  # a pipe has no size
+                        data = pa.py_buffer(file.read()) if size else _drained(file, str(path))
             except OSError as error:
                 raise GaplessError(f"cannot open {path}: {error.strerror}; check the path") from None
             yield str(path), data
@@ -144,5 +149,9 @@ def _parquet(data: pa.Buffer, name: str) -> pa.Table:
             if not pa.types.is_timestamp(column.type):
                 continue
             title = "time" if "time" not in table.column_names else title
+        if pa.types.is_duration(column.type):
+            column = pa.array(column.to_pandas().dt.total_seconds())
+        if pa.types.is_nested(column.type):
+            raise GaplessError(f"column {title!r} of {name} holds lists or records; give each reading its own column")
         columns[title] = column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
     return pa.table(columns)

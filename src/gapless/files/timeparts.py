@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,7 @@ _COMPONENTS = {
     "second": "second sec ss",
     "millisecond": "ms msec millisecond millis millitm",
 }
+_COMPONENT_NAMES = word_set(" ".join(_COMPONENTS.values()))
 _CLOCK_CHAIN = ("hour", "minute", "second", "millisecond")
 _ELAPSED = word_set("s sec secs seconds ms us min minutes h hours elapsed millis")
 
@@ -36,7 +38,8 @@ def find_parts(table: pa.Table, kinds: dict[str, Kind], settings: Settings, unna
     chosen = None if settings.time is None else find_columns(settings.time, table.column_names, "time")
     names = table.column_names if chosen is None else chosen
     numeric = [name for name in names if kinds[name] is Kind.NUMBER]
-    hinted = [name for name in numeric if chosen or names_time(name) or _may_be_time(name, table, unnamed)]
+    first = [name for name in names[:1] if name in unnamed or words(name) in (["t"], ["t", "s"])]
+    hinted = [name for name in numeric if chosen or names_time(name) or name in first]
     meanings = {name: _meaning(name, _numbers(table[name]), bool(chosen) or name not in unnamed) for name in hinted}
     stamps = [name for name in names if kinds[name] is Kind.STAMP or meanings.get(name) == "stamp"]
     clocks = [name for name in names if kinds[name] is Kind.CLOCK]
@@ -77,10 +80,12 @@ def other_time_columns(names: list[str], kinds: dict[str, Kind]) -> list[str]:
         for name in names
         if kinds.get(name) in (Kind.STAMP, Kind.CLOCK)
         or _part_name(name) in calendar
+        or (names_time(name) and set(words(name)) <= _ELAPSED | {"time", "date", "decimal"} and len(words(name)) > 1)
         or bool({"timestamp", "epoch", "unix", "unixtime", "datetime"} & set(words(name)))
     ]
 
 
+@lru_cache(maxsize=2**15)
 def _part_name(name: str) -> str:
     return "".join(word for word in words(re.sub(r"\(.*\)|\[.*\]|_\d$", "", name)) if word not in ("utc", "gmt"))
 
@@ -89,15 +94,13 @@ def _components(names: list[str]) -> Parts:
     found: Parts = {}
     for name in dict.fromkeys(names):
         spelled = _part_name(name)
+        if spelled not in _COMPONENT_NAMES:
+            continue
         # "MM" is the month where it first stands, and the minute after that.
         role = next((role for role, known in _COMPONENTS.items() if spelled in known.split() and role not in found), "")
         if role:
             found[role] = name
     return found
-
-
-def _may_be_time(name: str, table: pa.Table, unnamed: frozenset[str]) -> bool:
-    return name == table.column_names[0] and (name in unnamed or words(name) in (["t"], ["t", "s"]))
 
 
 def _numbers(column: pa.ChunkedArray) -> np.ndarray:
@@ -138,7 +141,7 @@ def _rank(table: pa.Table, name: str, meaning: str | None) -> tuple[bool, bool, 
     column = table[name]
     has_clock = not _is_whole_day(meaning or "stamp", column)
     varies = len(set(sample(column))) > 1
-    return column.null_count < len(column) / 2, varies, has_clock, -table.column_names.index(name)
+    return column.null_count < len(column) / 2, varies, has_clock, -table.schema.get_field_index(name)
 
 
 def _is_whole_day(role: str, column: pa.ChunkedArray) -> bool:
@@ -178,8 +181,8 @@ def _clock_parts(table: pa.Table, clocks: list[str], components: Parts, numeric:
 
 def _follows(table: pa.Table, name: str, parts: Parts) -> bool:
     """Whether a column stands right beside the time: "min" and "ms" elsewhere are readings."""
-    places = [table.column_names.index(each) for each in parts.values()]
-    return any(abs(table.column_names.index(name) - place) == 1 for place in places)
+    places = [table.schema.get_field_index(each) for each in parts.values()]
+    return any(abs(table.schema.get_field_index(name) - place) == 1 for place in places)
 
 
 def _zone_part(table: pa.Table, kinds: dict[str, Kind]) -> Parts:
@@ -193,10 +196,13 @@ def _zone_part(table: pa.Table, kinds: dict[str, Kind]) -> Parts:
 
 
 def _refuse_unreadable(table: pa.Table, names: list[str], kinds: dict[str, Kind], chosen: list[str] | None) -> None:
+    """A column that must be the time is never passed over just because it cannot be read."""
     for name in names:
-        cells = sample(table[name]) if chosen or names_time(name) else []
-        is_claimed = kinds[name] is Kind.WORD or name.lower() in ("date", "datum", "datetime")
-        if cells and (chosen or (is_claimed and re.search(r"\d", str(cells[0])))):
+        is_words = kinds[name] is Kind.WORD
+        is_named = (is_words and names_time(name)) or name.lower() in ("date", "datum", "datetime")
+        cells = sample(table[name]) if chosen or is_named or is_words else []
+        shape = r"\d" if is_named else r"\d\d\D.*\d\d\D.*\d:\d\d(?!:\w\w:)"
+        if cells and (chosen or all(re.search(shape, str(cell)) for cell in cells[:5])):
             example = next((cell for cell in map(str, cells) if kind_of(cell) is Kind.WORD), str(cells[0]))
             raise GaplessError(
                 f"cannot read times such as {example!r:.40} in {listed(chosen or [name])}; describe them with "

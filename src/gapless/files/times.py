@@ -124,6 +124,8 @@ def _instants(parsed: Parsed) -> tuple[np.ndarray, dt.tzinfo] | None:
     used = np.unique(places[timed])
     if not len(used) or not zones.is_sure(sorted({spellings[at] for at in used})):
         return None
+    if len(used) > 8 and all(re.fullmatch(r"-\d\d?:\d\d", spellings[at]) for at in used):
+        return None  # these are the ends of intervals, as in 10:00-10:15
     known = np.zeros(len(spellings), np.int64)
     for at in used:
         if (offset := zones.offset_of(spellings[at])) is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -15,17 +16,18 @@ LABEL_WORDS = word_set("m x none nil unknown err error fault fail failed bad inv
 NO_DATA_WORDS = (
     BLANK_WORDS
     | LABEL_WORDS
-    | word_set("mm nat nd n.d. n.a. n.v. k.a. -nan +nan missing undefined nodata no_data ovf ovl overflow overrange")
+    | word_set("mm nat nd n/e n.d. n.a. n.v. k.a. -nan +nan missing undefined nodata no_data")
+    | word_set("ovf ovl overflow overrange")
     | word_set("#value! #div/0! #num! #ref! #name? #null! #nv #wert! #zahl! -1.#ind 1.#qnan")
     | {"no data", "bad input", "i/o timeout", "comm fail", "not connected", "scan off"}
 )
 # Loggers write an overflow in capitals; a lower-case "inf" comes from a calculation gone wrong.
 OVERFLOW_WORDS = frozenset({"INF", "-INF", "+INF"})
-_PUNCTUATION = re.compile(r"[-–—_?*#/.,]+")
+_PUNCTUATION = re.compile(r"[-–—_?*#/.,xX]+")
 
 TIME_WORDS = word_set(
-    "time timestamp datetime date tstamp tmstamp stamp ts epoch unix unixtime utc created changed datum zeit "
-    "zeitstempel uhrzeit fecha hora heure horodatage tijd tid yyyymmdd dt millis elapsed seconds"
+    "time timestamp timestamps datetime date tstamp tmstamp stamp ts epoch unix unixtime utc created changed "
+    "datum zeit zeitstempel uhrzeit fecha hora heure horodatage tijd tid yyyymmdd dt millis elapsed seconds"
 )
 SERIES_WORDS = word_set(
     "series station stn site device node logger location loc sensor entity asset machine meter subject patient "
@@ -37,10 +39,11 @@ _KEY_FILLERS = ID_WORDS | {"name", "code", "number", "num"}
 _COUNTERS = word_set(
     "no nr n num number record rec recno rn row index idx id entry seq sequence sample line scan unnamed column 0 1"
 )
-_FLAGS = word_set("flag flags flg qc qa qf qn cd quality qual qualifier qualifiers")
+_FLAGS = word_set("flag flags flg qc qa qf qn cd quality qual qualifier qualifiers validity")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 
 
+@lru_cache(maxsize=2**15)
 def words(name: str) -> list[str]:
     """Split a column name, whether it is snake_case, CamelCase or prose, into lower-case words."""
     return [word.lower() for word in _WORD.findall(name)]

@@ -48,7 +48,7 @@ def fixed_zone(offset: int) -> dt.tzinfo:
 
 
 def zone_in_header(name: str) -> dt.tzinfo | None:
-    found = re.search(r"(?<![A-Z])(?:GMT|UTC)(?: ?[-+−]\d{1,2}(?::?\d\d)?)?(?![A-Z])", name.upper())
+    found = re.search(r"(?<![A-Z])(?:GMT|UTC)(?: ?[-+−]\d{1,2}(?::?\d\d)?)?(?![A-Z]| ?[-+−]?\d)", name.upper())
     offset = offset_of(found.group()) if found else None
     return None if offset is None else fixed_zone(offset)
 
