@@ -24,7 +24,7 @@ class EstimationEngine:
     """The graph maps `values [batch, step, patch * channel]`, `time [batch, step]` and `state [batch, size]`."""
 
     def __init__(self, model: ModelFile) -> None:
-        self.schema = model.schema
+        self.model, self.schema = model, model.schema
         self.targets = restore(Targets, model.facts["targets"])
         self.expected = self.targets.names
         self.columns = self.targets.columns()
@@ -33,6 +33,7 @@ class EstimationEngine:
         self._session = open_session(model.graphs["estimator"])
         inputs = {port.name: port.shape for port in self._session.get_inputs()}
         self._timed = "time" in inputs
+        self._held = np.isin(self.schema.columns, self.schema.hold)
         self._channels = len(self.schema.columns)
         self._fresh_state = np.zeros((1, inputs["state"][1]), np.float32)
         nothing = np.full((1, 1, self.schema.patch * self._channels), np.nan)
@@ -70,7 +71,8 @@ class EstimationEngine:
         return outputs[np.where(completed > 0, first_step[segment] + completed - 1, -1)]
 
     def start(self) -> Memory:
-        return {"state": self._fresh_state, "pending": np.empty((0, self._channels)), "outputs": self._prior}
+        skipped = np.full(self._channels, np.nan)  # what a skipped row reads: nothing, but for held columns
+        return {"state": self._fresh_state, "pending": skipped[None][:0], "skipped": skipped, "outputs": self._prior}
 
     def read_extra(self, reading: Mapping[str, Any]) -> None:
         return None
@@ -97,9 +99,12 @@ class EstimationEngine:
             memory.update(self.start())
             ticks = 1
         patch, now = self.schema.patch, math.nan if clock is None else clock / SECOND
+        skipped = memory["skipped"]
+        if self.schema.hold:
+            memory["skipped"] = np.where(self._held, row, np.nan)
         if ticks == patch == 1:
             return [row], [now]
-        rows = np.vstack([memory["pending"], np.full((ticks - 1, self._channels), np.nan), row])
+        rows = np.vstack([memory["pending"], np.tile(skipped, (ticks - 1, 1)), row])
         whole = len(rows) - len(rows) % patch
         memory["pending"] = rows[whole:]
         ticks_ago = len(rows) - np.arange(patch, whole + 1, patch)

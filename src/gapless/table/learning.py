@@ -79,6 +79,8 @@ def learn_schema(
         patch=patch,
         utc_offset=utc_offset,
         groups=find_groups(columns, sample, groups),
+        markers={name: list(found) for name, found in dict(read.get("markers") or {}).items() if name in columns},
+        date_order=read.get("date_order"),
         hold=[name for name in as_names(read.get("hold") if hold is None else hold) if name in columns],
         bounds={
             str(name): _limits(name, pair) for name, pair in {**(read.get("bounds") or {}), **(bounds or {})}.items()

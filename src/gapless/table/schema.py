@@ -25,6 +25,8 @@ class Schema:
     groups: dict[str, list[list[str]]] = field(default_factory=dict)  # modality -> channels -> subchannels
     hold: list[str] = field(default_factory=list)
     bounds: dict[str, list[float | None]] = field(default_factory=dict)
+    markers: dict[str, list[str]] = field(default_factory=dict)  # how the training file spelt "no data"
+    date_order: str | None = None  # of that file; with `markers`, this lets a stream read the same logger's lines
 
     @property
     def columns(self) -> list[str]:
