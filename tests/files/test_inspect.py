@@ -65,6 +65,11 @@ def test_one_time_in_the_year_2200_is_an_isolated_row(save, inspect):
     assert any("2200-01-01" in note for note in summary["notes"])
 
 
+def test_one_absent_row_does_not_make_a_sensor_slow(plant, save, inspect):
+    temp = inspect(save(plant.iloc[[0, 1, 3, 4]].to_csv(index=False)))["sensors"]["temp"]
+    assert (temp["rate"], temp["missing_share"]) == (600, 0.2)
+
+
 def test_series_and_a_table_without_times(save, inspect):
     summary = inspect(save("series,pulse\na,61\na,\na,63\nb,80\nb,82\n"))
     assert summary["series"] == {"column": "series", "count": 2, "names": ["a", "b"], "fewest_rows": 2, "most_rows": 3}

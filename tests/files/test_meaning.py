@@ -80,6 +80,12 @@ def test_a_column_of_nothing_but_a_marker_is_empty(read):
     assert read(csv(battery=[99] * 400))["battery"].notna().all()
 
 
+def test_markers_stay_out_of_what_a_task_learns(read):
+    truth = (10 + 3 * np.sin(np.arange(400) / 20)).round(2)
+    filled = gapless.fill(read(csv(level=with_value(truth, -9999))), method="linear")
+    np.testing.assert_allclose(filled["level"], truth, atol=0.1)
+
+
 def test_markers_in_parquet(tmp_path):
     level = with_value(readings(0, 15), -999.9).astype("float32")
     pd.DataFrame({"time": TIMES, "level": level}).to_parquet(tmp_path / "data.parquet")

@@ -176,6 +176,15 @@ def test_a_column_called_min_is_a_reading(read):
     assert list(read("date,min,max\n2024-03-14,3,9\n2024-03-15,4,11\n")) == ["date", "min", "max"]
 
 
+@pytest.mark.parametrize("first_hour", [0, 1])
+def test_a_column_for_each_time_of_day_is_unfolded(read, first_hour):
+    header = "Date," + ",".join(f"{(first_hour + at) % 24}:00" for at in range(24))
+    rows = [f"{14 + day}/03/2024," + ",".join(f"{24 * day + at}.5" for at in range(24)) for day in range(2)]
+    frame = read("\n".join([header, *rows]))
+    assert walls(frame) == pd.date_range(f"2024-03-14 {first_hour}:00", periods=48, freq="1h").tolist()
+    assert frame["value"].tolist() == [at + 0.5 for at in range(48)]
+
+
 def test_times_of_day_alone_pass_midnight(read):
     assert read(table("23:59:30", "00:00:00", "00:00:30"))["time"].diff().dropna().dt.seconds.tolist() == [30, 30]
 

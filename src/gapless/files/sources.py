@@ -21,7 +21,7 @@ from gapless.files.layout import unique_names
 from gapless.files.limits import check_bytes, check_size
 from gapless.files.records import parse_json
 from gapless.files.settings import Settings
-from gapless.files.stacking import Cells, side_by_side, stacked
+from gapless.files.stacking import Cells, side_by_side, stacked, unfolded
 from gapless.files.vocabulary import word_set
 from gapless.files.workbook import sheet_as_csv
 
@@ -38,7 +38,7 @@ def load(source: Places, settings: Settings, notes: list[str], is_kept: bool) ->
     """Text that `is_kept` for later is copied, in case its file changes. Other large files are only mapped."""
     places = source if isinstance(source, list | tuple) else [source]
     parts = [
-        _cells(data, name, settings, notes)
+        unfolded(_cells(data, name, settings, notes), notes)
         for place in places
         for name, packed in _contents(place, is_kept)  # type: ignore[arg-type]
         for name, data in _unpacked(name, packed)

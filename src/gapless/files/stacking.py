@@ -1,4 +1,4 @@
-"""The cells of a source, and those of several sources as one table."""
+"""The cells of a source, and those of several sources or blocks as one table."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gapless.files import delimited
-from gapless.files.cells import Kind, column_kind
+from gapless.files.cells import Kind, column_kind, kind_of
 from gapless.files.layout import unique_names
 from gapless.files.limits import check_size
 from gapless.files.vocabulary import words
@@ -53,6 +53,27 @@ def side_by_side(cells: Cells) -> list[Cells]:
     if any(table[name].null_count < len(table) for name in rest):
         return [cells]
     return [replace(cells, table=block.rename_columns({block.column_names[0]: "time"})) for block in blocks]
+
+
+def unfolded(cells: Cells, notes: list[str]) -> Cells:
+    """Turn a meter's table, with a row for each day and a column for each time of day, into a row for each reading."""
+    table, names = cells.table, cells.table.column_names
+    clocks = [name for name in names if kind_of(name) is Kind.CLOCK]
+    if len(clocks) < 12 or 2 * len(clocks) < len(names):
+        return cells
+    days = table.drop_columns(clocks)
+    if not _stamp_columns(days):
+        return cells
+    kind = _common_type({table[name].type for name in clocks} - {pa.null()})
+    readings = pa.chunked_array([chunk for name in clocks for chunk in table[name].cast(kind).chunks], kind)
+    # A day that ends at 0:00 counts its intervals by their ends.
+    times = [*clocks[:-1], "24:00" if not clocks[-1].strip("0:") else clocks[-1]]
+    day, slot = np.divmod(np.arange(len(readings)), len(clocks))
+    columns = [*days.take(day).columns, pa.array(times).take(slot), readings.take(slot * len(table) + day)]
+    notes.append(f"{len(clocks)} columns of times of day unfolded into rows")
+    return Cells(
+        cells.name, pa.table(columns, unique_names([*days.column_names, "time of day", "value"])), decimal=cells.decimal
+    )
 
 
 def _stamp_columns(table: pa.Table) -> list[str]:

@@ -168,6 +168,8 @@ class _Grid:
             return usual
         # Readings can also come in a repeating pattern, such as at 10 and 20 minutes past each hour.
         pairs = steps[1:] + steps[:-1]
+        if len(pairs) < 10:
+            return 1
         cycle = int(np.median(pairs))
         return int(np.median(np.maximum(steps[1:], steps[:-1]))) if cycle > 2 and np.mean(pairs == cycle) >= 0.8 else 1
 
