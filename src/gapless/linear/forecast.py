@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gapless.linear import segments
+from gapless.linear.forecast_dates import blank_almanac, fit_almanac, recall
 from gapless.linear.forecast_drivers import Drivers, fit_drivers
 from gapless.linear.forecast_history import Folds, Track, thinned
 from gapless.linear.forecast_ridge import Bands, Evidence
@@ -19,6 +20,7 @@ ITERATIONS = 12  # of the prior's solver, for one look-back
 MOST_PARTNERS = 7
 _FIT_ROWS = 100_000  # origins times targets
 _BATCH_CELLS = 1 << 19
+_ARRAYS = ("targets", "almanac", "partners", "wander", "weights")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Decomposed:
     baseline: Array  # drivers and profiles
     unit: Array  # the scale of each segment
     parts: Array  # [slot, channel, kind] of the drivers
+    hints: Array  # [slot, target, n] from the almanac
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class LinearForecast:
     lookback: int
     horizon: int
     targets: Array  # channels
+    almanac: Array  # [date and hour, target, n]
     partners: Array  # [target, n] the channels that each one listens to
     wander: Array = field(default_factory=lambda: np.empty(0))  # [target, 1] how far the slowest level usually strays
     weights: Array = field(default_factory=lambda: np.empty(0))  # [target, band, feature]
@@ -77,13 +81,14 @@ class LinearForecast:
         prior, starts = self.prior, track.starts
         standard = prior.standardise(signals - parts.sum(-1))
         live_starts = np.append(0, np.cumsum(live))[starts]
-        solution = prior.solve(standard[live], live_starts, track.clock[live], iterations)
-        unit = segments.spread(solution.unit[live_starts[:-1]], starts)
+        filled, unit = standard.copy(), np.ones_like(standard)
+        if prior.per_segment or np.isnan(standard[live]).any():
+            solution = prior.solve(standard[live], live_starts, track.clock[live], iterations)
+            filled[live], unit = solution.standard, segments.spread(solution.unit[live_starts[:-1]], starts)
         profile, parts = prior.seasonal(track.clock), parts / prior.scale[:, None].astype(np.float32)
-        filled = np.full_like(standard, np.nan)
-        filled[live] = solution.standard
         baseline = profile * unit + parts.sum(-1)
-        return Decomposed(track, standard / unit - profile, filled / unit - profile, baseline, unit, parts)
+        hints = recall(self.almanac, track.clock)
+        return Decomposed(track, standard / unit - profile, filled / unit - profile, baseline, unit, parts, hints)
 
     def decompose_record(self, signals: Array, known: Array, track: Track) -> Decomposed:
         """A whole record, filled with hindsight."""
@@ -113,10 +118,11 @@ class LinearForecast:
         unit = record.unit[origins][:, self.targets, None]
         baseline = record.baseline[slots][:, :, self.targets].transpose(0, 2, 1)
         parts = record.parts[slots][:, :, self.targets].transpose(0, 2, 1, 3) / unit[..., None]
+        hints = record.hints[slots].transpose(0, 2, 1, 3)
         # A level far outside those of training is a new regime, which nothing will pull back.
         astray = summary.base * unit / (1 + np.square(np.square(np.clip(summary.base * unit / self.wander, -99, 99))))
-        steady = [np.ones_like(unit), np.clip(astray, -4, 4), summary.levels, parts[:, :, 0] * 0.3]
-        ahead = [summary.shapes, parts[:, :, 1:] - parts[:, :, :1]]
+        steady = [np.ones_like(unit), np.clip(astray, -4, 4), summary.levels, parts[:, :, 0] * 0.3, hints[:, :, 0]]
+        ahead = [summary.shapes, parts[:, :, 1:] - parts[:, :, :1], hints[:, :, 1:]]
         scales = [scale for scale in (0, 2, 4, 6) if scale < self.summarise.scales - 1]
         others = np.clip(whole.levels[..., scales], -5, 5)[:, partners].reshape(*unit.shape[:2], -1)
         level = np.zeros((len(origins), record.rest.shape[1]), np.float32)
@@ -165,13 +171,13 @@ class LinearForecast:
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         plain, arrays = self.prior.state()
         arrays |= {f"driver.{kind}": weights for kind, weights in self.drivers.weights.items()}
-        arrays |= {"targets": self.targets, "partners": self.partners, "wander": self.wander, "weights": self.weights}
+        arrays |= {name: getattr(self, name) for name in _ARRAYS}
         return {"prior": plain, "lookback": self.lookback, "horizon": self.horizon}, arrays
 
     @classmethod
     def from_state(cls, plain: dict[str, Any], arrays: dict[str, Array]) -> "LinearForecast":
         drivers = {name.removeprefix("driver."): arrays[name] for name in arrays if name.startswith("driver.")}
-        shape = {name: arrays[name] for name in ("targets", "partners", "wander", "weights")}
+        shape = {name: arrays[name] for name in _ARRAYS}
         return cls(
             Prior.from_state(plain["prior"], arrays), Drivers(drivers), plain["lookback"], plain["horizon"], **shape
         )
@@ -190,11 +196,13 @@ def prepare_linear(
     tick = None if kind == "none" else track.step
     wide = signals.shape[1] > 32
     prior = fit_prior(signals - parts.sum(-1), track.starts, track.clock, tick, seed, bend=False, light=wide)
-    model = LinearForecast(prior, drivers, lookback, horizon, targets, np.empty((len(targets), 0), np.int64))
+    model = LinearForecast(prior, drivers, lookback, horizon, targets, blank_almanac(len(targets)), np.empty(0))
     record = model.decompose(signals, parts, track, np.ones(len(signals), bool), 2 * ITERATIONS)
     slow = segments.moving_mean((record.filled * record.unit)[:, targets], track.starts, lookback)
     wander = 2.5 * np.sqrt(np.square(slow).mean(0))[:, None] + 0.05
-    return replace(model, partners=_choose_partners(record, targets, horizon), wander=wander), record
+    almanac, hints = fit_almanac(record.filled[:, targets], track, kind == "date")
+    partners = _choose_partners(record, targets, horizon)
+    return replace(model, almanac=almanac, partners=partners, wander=wander), replace(record, hints=hints)
 
 
 def _choose_partners(record: Decomposed, targets: Array, horizon: int) -> Array:

@@ -10,7 +10,7 @@ from gapless.linear.segments import Array
 from gapless.table.schema import DAY
 
 YEAR = int(365.2425 * DAY)
-_FEWEST_YEARS = 1.75  # with less, most dates have no other year to be checked against
+FEWEST_YEARS = 1.75  # with less, most dates have no other year to be checked against
 _BLOCKS = 8
 _RIDGE = 30.0
 
@@ -71,7 +71,7 @@ def fit_drivers(signals: Array, known: Array, track: Track, dated: bool, horizon
     if dated and step <= DAY // 4 and DAY % step and np.ptp(clock) >= 4 * DAY:
         weights["hour"], parts["hour"] = _cross_fit(_terms("hour", clock, known), fast(rest, DAY // step), clock, step)
         rest = rest - parts["hour"]
-    if dated and np.ptp(clock) >= _FEWEST_YEARS * YEAR and step <= YEAR // 8:
+    if dated and np.ptp(clock) >= FEWEST_YEARS * YEAR and step <= YEAR // 8:
         level = rest - segments.spread(segments.means(rest, starts)[0].astype(np.float32), starts)
         weights["year"], parts["year"] = _cross_fit(_terms("year", clock, known), level, clock, step)
         if step <= DAY // 8:

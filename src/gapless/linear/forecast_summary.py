@@ -5,11 +5,13 @@ there, so they need no filling.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from gapless.linear.segments import Array
 
+_CALM = 3  # swings; the shapes, and a second set of levels, see no reading as further out than this
 _DOUBT = 0.08  # the weight, against 1 for a complete look-back, of the fallback in each mean
 
 
@@ -45,14 +47,18 @@ class _Cycle:
         apart = np.minimum(np.arange(period), period - np.arange(period))
         self.blur = _normalised(_decay(0.5 * np.square(apart[:, None] / blurs)))
         self.phase = (np.arange(lookback) - lookback) % period
+        self._kernel = lru_cache(maxsize=1)(self._make_kernel)  # prediction asks for the same leads every time
+
+    def _make_kernel(self, leads: tuple[int, ...]) -> Array:
+        apart = (np.arange(self.period)[:, None] + 1 - leads) % self.period
+        return self.blur.take(apart, 0).reshape(self.period, -1)
 
     def fold(self, rows: Array) -> Array:
         return self.recency @ rows[:, -self.turns * self.period :].reshape(len(rows), self.turns, self.period)
 
     def at(self, folded: Array, leads: Array) -> Array:
         """`[row, lead, memory, blur]`."""
-        kernel = self.blur[(np.arange(self.period)[:, None] - (leads - 1)) % self.period].reshape(self.period, -1)
-        means = folded.reshape(-1, self.period) @ kernel
+        means = folded.reshape(-1, self.period) @ self._kernel(tuple(leads.tolist()))
         return means.reshape(*folded.shape[:2], len(leads), -1).transpose(0, 2, 1, 3)
 
 
@@ -79,15 +85,17 @@ class Summariser:
         seen = mask @ self.kernels
         base = rows @ self.kernels[:, slowest, None] / (seen[:, slowest, None] + self.doubt[slowest])
         rows -= base * mask
-        levels = rows @ self.kernels
-        for scale in reversed(range(slowest)):  # without readings, a level falls back on the next slower one
-            levels[:, scale] += self.doubt[scale] * levels[:, scale + 1]
-            levels[:, scale] /= seen[:, scale] + self.doubt[scale]
-        levels[:, self.scales :] /= seen[:, self.scales :] + self.doubt[self.scales :]
         pair = [max(slowest - 3, 1), slowest]
         swing = (np.abs(rows) @ self.kernels[:, pair] + 0.005) / (seen[:, pair] + 0.01)
+        calm = np.minimum(np.maximum(rows, -_CALM * swing[:, 1:]), _CALM * swing[:, 1:])
+        levels = np.stack([rows @ self.kernels, calm @ self.kernels])
+        levels[..., slowest:] /= seen[:, slowest:] + self.doubt[slowest:]
+        for scale in reversed(range(slowest)):  # without readings, a level falls back on the next slower one
+            levels[..., scale] += self.doubt[scale] * levels[..., scale + 1]
+            levels[..., scale] /= seen[:, scale] + self.doubt[scale]
+        present = [np.delete(levels[0], slowest, 1), levels[1][:, [0, *range(slowest, 2, -2)]]]
 
-        present = [np.delete(levels, slowest, 1)]
+        rows = calm - levels[1, :, slowest, None] * mask
         shapes = [np.empty((len(rows), len(leads), 0), np.float32)]
         shapes_seen = shapes.copy()
         for cycle in self.cycles:

@@ -39,7 +39,7 @@ def batches(count: int, layout: Layout) -> Iterator[slice]:
 
 class ForecastEngine:
     def __init__(self, model: ModelFile) -> None:
-        self.schema = model.schema
+        self.model, self.schema = model, model.schema
         self.layout = restore(Layout, model.facts["layout"])
         self.config = restore(ForecasterConfig, model.facts["config"])
         self.shares: dict[str, float] = model.facts["shares"]

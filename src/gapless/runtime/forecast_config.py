@@ -42,7 +42,7 @@ class ForecasterConfig:
     linear: bool = False  # with it, the networks learn what the linear forecast leaves
     gate: bool = False  # a small network that reweighs the linear forecast's inputs
     span: int | None = None  # the latest steps of the look-back that TCF reads; None for all
-    steps: int = 900  # of training, for each network
+    steps: int = 900  # of training; beside a gate, TCF takes half as many
     batch: int = 48
     learning_rate: float = 4e-3
     weight_decay: float = 0.1
@@ -58,11 +58,12 @@ class ForecasterConfig:
 
 METHODS = {
     "auto": ForecasterConfig(
-        TCFConfig(patch=8, filling=False, centre=False, horizon_weight=0, smoothness=0),
+        TCFConfig(patch=4, filling=False, centre=False, horizon_weight=0, smoothness=0),
         linear=True,
         gate=True,
-        span=96,
+        span=48,
         steps=500,
+        damaged=0.15,
         learning_rate=3e-3,
         weight_decay=0.3,
     ),

@@ -22,7 +22,7 @@ Arrays = Mapping[str, np.ndarray]
 # A scene, what the network should output for it with NaN, and the weight of each error; all `[batch, target, lead]`.
 Example = tuple[Scene, np.ndarray, np.ndarray]
 
-_KNEE = 1.0  # of the loss on the linear forecast's errors, in standard deviations
+_KNEE = 1.5  # of the loss on the linear forecast's errors, in standard deviations
 
 
 class _Holed(nn.Module):

@@ -54,7 +54,8 @@ def fit_model(record: Record, schema: Schema, config: ForecasterConfig, run: dic
     members = [_member(name, model, config, trials[0].scene, seed) for name in _networks(config)]
     checks = practice.checks(trials) if members else []
     for member in members:
-        member.fit(practice.draw, checks, config.steps, tuning=False, **run)
+        steps = max(config.steps // 2, 1) if member.name == "tcf" and config.gate else config.steps
+        member.fit(practice.draw, checks, steps, tuning=False, **run)
     corrections = [_corrections(trial, members) for trial in trials]
     facts["shares"] = shares = _weigh(trials, corrections) if config.linear else {"tcf": 1.0}
     errors = [_errors(trial, made, shares) for trial, made in zip(trials, corrections, strict=True)]

@@ -84,6 +84,9 @@ class Practice:
                 clock = track.times(origins[rows], np.append(past, leads))
                 clock -= 0 if self.dated else clock[:, layout.lookback - 1, None].copy()
                 record, places = Record.of_windows(layout, self.record.linear, values, future, clock, track.step)
+                if record.split is not None and self.record.split is not None:  # the almanac has seen these dates
+                    hints = track.cut(self.record.split.hints, origins[rows], np.append(past, leads), outside=0)
+                    record.split.hints[:] = hints.reshape(record.split.hints.shape)
                 outcome = track.cut(truth, origins[rows], leads)
                 trials.append(Trial(Scene(record, places, leads), values[..., layout.targets], outcome, damaged))
         return trials
