@@ -13,15 +13,19 @@ _HOMES = {
     "Imputer": "tasks.imputer",
     "ImputerConfig": "tasks.filling.config",
     "SeriesClassifier": "tasks.classifier",
+    "Sweep": "report.conditions",
     "TCFConfig": "runtime.forecast_config",
     "damage": "damage",
     "demo": "demo",
     "downsample": "table.downsampling",
+    "export": "serve.onnx_file",
     "fill": "tasks.imputer",
     "load": "tasks.base",
     "metrics": "metrics",
     "nn": "nn",
     "read": "files",
+    "run_folder": "serve.folders",
+    "stress": "report.stress",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy.attributes(__name__, _HOMES)

@@ -37,7 +37,7 @@ class RowReader:
         except (TypeError, ValueError, OverflowError):
             row = [math.inf]
         if math.inf in row or -math.inf in row:
-            row = [_number(name, get(name)) for name in self._sensors]
+            row = [to_number(name, get(name)) for name in self._sensors]
         for name, codes in self._codes.items():
             row.append(codes.get(level_name(get(name)), math.nan))
         return row
@@ -52,7 +52,8 @@ class RowReader:
         return reading
 
 
-def _number(name: str, value: Any) -> float:
+def to_number(name: str, value: Any) -> float:
+    """A sensor's value as a finite float, or NaN for a missing one."""
     if value is None or str(value).strip() in ("", "<NA>"):
         return math.nan
     try:
