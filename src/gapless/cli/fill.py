@@ -7,6 +7,7 @@ from typing import Any
 
 from gapless.atomic import check_writable, replacing
 from gapless.cli import options
+from gapless.cli.plotting import add_plot, plotter
 from gapless.cli.reading import add_reading_options, read_data
 
 _REPAIR = "also replace spikes, shifted stretches and frozen readings"
@@ -16,6 +17,7 @@ def register(commands: options.Commands, fits: options.Commands) -> None:
     summary = "fill the gaps in a table, absent rows included"
     parser = commands.add_parser("fill", help=summary, description=summary)
     options.add_output(parser)
+    add_plot(parser)
     add = parser.add_argument
     add("--model", metavar="FILE", help="a model from `gapless fit fill`; by default, one is fitted to DATA")
     add("--intervals", action="store_true", help="add 90%% bounds and a filled flag for each column")
@@ -43,6 +45,7 @@ def _run(args: argparse.Namespace) -> None:
     from gapless.tasks.imputer import fill_with_record, prepare
 
     check_destination(args.output)
+    plot = plotter(args, "fill")
     to_file = args.output not in (None, "-") and (Path(args.output).is_file() or not Path(args.output).exists())
     path = args.record or (f"{args.output}.json" if to_file else None)
     if path:
@@ -60,5 +63,6 @@ def _run(args: argparse.Namespace) -> None:
         if path:
             record.write(stack.enter_context(replacing(path)))
         source.write(filled, args.output)
+    plot(source.frame, filled, imputer)
     ending = f"every change is listed in {path}" if path else "--record FILE lists every change"
     print(*record.summary(), *record.cautions(), ending, sep="\n", file=sys.stderr)

@@ -8,9 +8,11 @@ from gapless.linear import segments
 from gapless.linear.preconditioner import Preconditioner
 from gapless.linear.segments import Array
 
-TILE = 1 << 16  # cells of lagged values handled at once, so that they stay in the cache
+TILE = 1 << 19  # cells of lagged values handled at once, so that they stay in the cache
+SMALL = 1024  # slots
 RIDGE = 12.0
 TOLERANCE = 1e-6
+FREEDOM = 6  # of Student's t
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,14 @@ def choose_lags(periods: list[int], length: int, channels: int, readings: int, m
     return np.sort(fitting[:most])
 
 
-def fit_autoregression(complete: Array, starts: Array, lags: Array, share: Array) -> Autoregression:
-    """Ridge regression of each slot on its lags. `share` is the part of each channel that was read."""
+def fit_autoregression(
+    complete: Array, starts: Array, lags: Array, share: Array, earlier: Autoregression | None = None
+) -> Autoregression:
+    """Ridge regression of each slot on its lags. `share` is the part of each channel that was read.
+
+    Slots that surprise the `earlier` model count for less, as under Student's t, so that outliers do not blur
+    the relations that hold for all the rest.
+    """
     channels = complete.shape[1]
     position = np.arange(len(complete)) - segments.limits(starts)[0]
     rows = np.flatnonzero(position >= lags[-1])
@@ -54,6 +62,9 @@ def fit_autoregression(complete: Array, starts: Array, lags: Array, share: Array
     gram = np.zeros((len(offsets) * channels,) * 2)
     for part in np.array_split(rows, len(rows) // 2048 + 1):
         lagged = complete[part[:, None] - offsets].reshape(len(part), len(gram)).astype(np.float64)
+        if earlier is not None:
+            distance = np.square(lagged @ earlier.filters[-1]).sum(1, keepdims=True)
+            lagged *= np.sqrt((FREEDOM + channels) / (FREEDOM + distance))
         gram += lagged.T @ lagged
     gram /= max(len(rows), 1)
     evidence = max(len(rows) * float(share.mean()), 1.0)
@@ -84,49 +95,69 @@ def _filter(gram: Array, channels: int, evidence: float) -> Array:
     return (weights @ np.linalg.inv(np.linalg.cholesky(noise)).T).astype(np.float32)
 
 
+def _shaken(white: Array, rng: np.random.Generator | None) -> Array:
+    return white if rng is None else white + rng.standard_normal(white.shape, np.float32)
+
+
 class Solver:
-    """An autoregression laid over particular segments."""
+    """An autoregression laid over particular segments.
+
+    The body of each segment is filtered with whole slices. Its head, the slots that lack some lags, reads only
+    itself, and is filtered by gathering each slot's own lags.
+    """
 
     def __init__(self, model: Autoregression, starts: Array) -> None:
-        self.starts, slots = starts, int(starts[-1])
-        offsets = np.append(0, model.lags)
-        widths = np.array([len(f) // model.channels for f in model.filters])
-        position = np.arange(slots) - segments.limits(starts)[0]
-        level = np.searchsorted(offsets[widths - 1], position, side="right") - 1
-        self.tiles: list[tuple[Array, Array, slice]] = []
-        # Each filter leaves one term per slot and lag; `self.back` lists the terms that a slot gets.
-        self.back = np.zeros((slots, len(offsets)), np.intp)
-        used = 1  # term 0 stays zero
-        for index, (weights, width) in enumerate(zip(model.filters, widths, strict=True)):
-            reads = np.flatnonzero(level == index)[:, None] - offsets[:width]
-            self.back[reads, np.arange(width)] = used + np.arange(reads.size).reshape(reads.shape)
-            height = max(TILE // len(weights), 512)
-            for top in range(0, len(reads), height):
-                tile = reads[top : top + height]
-                self.tiles.append((tile, weights, slice(used, used + tile.size)))
-                used += tile.size
-        self.back = np.ascontiguousarray(self.back.T)
+        self.model, self.starts = model, starts
+        self.offsets = [0, *model.lags.tolist()]
+        position = np.arange(starts[-1]) - segments.limits(starts)[0]
+        # Gathering takes fewer calls, which is what counts in a small table.
+        reach = self.offsets[-1] if len(position) > SMALL else len(position)
+        self.body, self.head = (position >= reach).astype(np.float32), np.flatnonzero(position < reach)
+        widths = [len(weights) // model.channels for weights in model.filters[: -1 if len(position) > SMALL else None]]
+        level = np.searchsorted(np.take(self.offsets, np.array(widths) - 1), position[self.head], side="right") - 1
+        # Each filter leaves one term per slot and lag; `back` lists the terms that a slot gets. Term 0 stays zero.
+        self.back, self.groups, used = np.zeros((widths[-1], len(self.head)), np.intp), [], 1
+        for index, width in enumerate(widths):
+            reads = np.flatnonzero(level == index)[:, None] - self.offsets[:width]
+            self.back[np.arange(width), reads] = used + np.arange(reads.size).reshape(reads.shape)
+            if len(reads):
+                self.groups.append((self.head[reads], model.filters[index], slice(used, used + reads.size)))
+            used += reads.size
         self.terms = np.zeros((used, model.channels), np.float32)
-        for tile, weights, place in self.tiles:
-            self.terms[place].reshape(len(tile), -1)[:] = np.square(weights).sum(1)
-        self.diagonal = self._collect()
+        self.diagonal = self._diagonal()
 
-    def _collect(self) -> Array:
-        if self.terms.size <= 4 * TILE:
-            return self.terms.take(self.back, axis=0).sum(0)
-        total = self.terms.take(self.back[0], axis=0)
-        for index in self.back[1:]:
-            total += self.terms.take(index, axis=0)
+    def _diagonal(self) -> Array:
+        for reads, weights, place in self.groups:
+            self.terms[place].reshape(len(reads), -1)[:] = np.square(weights).sum(1)
+        padded = np.append(self.body, np.zeros(self.offsets[-1], np.float32))
+        bodies = np.array([padded[offset : offset + len(self.body)] for offset in self.offsets])
+        total = bodies.T @ np.square(self.model.filters[-1]).sum(1).reshape(len(self.offsets), -1)
+        total[self.head] += self.terms.take(self.back, axis=0).sum(0)
         return total
 
     def pull(self, complete: Array, rng: np.random.Generator | None = None) -> Array:
         """The precision matrix times `complete`; with `rng`, plus noise of that covariance."""
-        for tile, weights, place in self.tiles:
-            white = complete.take(tile, axis=0).reshape(len(tile), -1) @ weights
-            if rng is not None:
-                white += rng.standard_normal(white.shape, np.float32)
-            np.matmul(white, weights.T, out=self.terms[place].reshape(len(tile), -1))
-        return self._collect()
+
+        for reads, weights, place in self.groups:
+            white = _shaken(complete.take(reads, axis=0).reshape(len(reads), -1) @ weights, rng)
+            np.matmul(white, weights.T, out=self.terms[place].reshape(len(reads), -1))
+        heads = self.terms.take(self.back, axis=0).sum(0)
+        if len(heads) == len(complete):
+            return heads
+        total = self._pull_bodies(np.ascontiguousarray(complete.T), rng)
+        total[self.head] += heads
+        return total
+
+    def _pull_bodies(self, rows: Array, rng: np.random.Generator | None) -> Array:
+        weights, total = self.model.filters[-1], np.zeros_like(rows)
+        length = max(TILE // len(weights), 2048)
+        for begin in range(self.offsets[-1], len(self.body), length):
+            end = min(begin + length, len(self.body))
+            lagged = [slice(begin - offset, end - offset) for offset in self.offsets]
+            white = _shaken(weights.T @ np.concatenate([rows[:, span] for span in lagged]), rng) * self.body[begin:end]
+            for span, term in zip(lagged, (weights @ white).reshape(len(lagged), len(rows), -1), strict=True):
+                total[:, span] += term
+        return np.ascontiguousarray(total.T)
 
     def surprise(self, complete: Array) -> Array:
         """How far each cell lies from what all the other cells predict for it."""

@@ -45,7 +45,12 @@ class Detector:
         once the fault itself is hidden.
         """
         for turn in range(rounds + 3):
-            solution = self.prior.solve(np.where(suspect, np.nan, standard), starts, clock, _ITERATIONS)
+            shown = np.where(suspect, np.nan, standard)
+            solution = self.prior.solve(shown, starts, clock, _ITERATIONS)
+            # A reading in line with its own neighbours is innocent, whatever the other channels say.
+            distance = np.minimum(
+                np.abs(standard - solution.standard), 2 * np.abs(standard - segments.interpolate(shown, starts))
+            )
             height = solution.standard - solution.baseline
             height -= segments.moving_mean(height, starts, 2 * LONGEST_SHIFT)
             previous, suspect = suspect, np.zeros_like(suspect)
@@ -53,7 +58,7 @@ class Detector:
                 hidden = previous[:, channel]
                 trusted = ~np.isnan(standard[:, channel]) & ~hidden
                 limit = self._local_limit(solution, channel, trusted, starts)
-                away = (standard[:, channel] - solution.standard[:, channel]) / limit
+                away = distance[:, channel] / limit
                 suspect[:, channel] = _confirmed(hidden, away, starts)
                 if turn < rounds:
                     surprise = solution.surprise[:, channel] * trusted
@@ -131,17 +136,17 @@ def _candidates(surprise: Array, height: Array, limit: Array, stiffness: Array, 
     best = np.zeros(len(surprise) + 1)
     np.maximum.at(best, segments.slots_in(begins, ends + 1), np.repeat(gain, ends + 1 - begins))
     wins = gain >= np.maximum(best[begins], best[ends])
-    flags = np.zeros(len(surprise), bool)
+    flags = np.abs(surprise) > 2 * limit  # in a burst of noise, faults touch without being echoes
     flags[segments.slots_in(begins[wins], ends[wins])] = True
     return flags
 
 
 def _confirmed(hidden: Array, away: Array, starts: Array) -> Array:
     """Hidden readings that stay suspect: each run is trimmed to its first and last one past the limit."""
-    far = (hidden & (np.abs(away) > 1))[:, None]
+    far = (hidden & (away > 1))[:, None]
     run_starts = np.unique(np.concatenate([starts, *segments.runs(hidden | np.isnan(away), starts)]))
     before, after = segments.nearest(far, run_starts)
-    return hidden & (before[:, 0] >= 0) & (after[:, 0] >= 0) & (np.abs(away) > 0.7)
+    return hidden & (before[:, 0] >= 0) & (after[:, 0] >= 0) & (away > 0.7)
 
 
 def _frozen(values: Array, starts: Array) -> Array:

@@ -76,7 +76,9 @@ def _recurring_peak(values: Array, observed: Array, longest: int) -> int:
         return 0
     first = lags[peaks & (heights >= 0.6 * heights[peaks].max())][0]
     near = (lags >= first) & (lags <= 1.4 * first)
-    return int(lags[near][np.argmax(here[near])])
+    # Later peaks pin the period down more finely than the first.
+    echoes = np.arange(1, np.clip(2 * longest // first, 1, 8) + 1)
+    return int(lags[near][correlation[np.outer(lags[near], echoes)].sum(1).argmax()])
 
 
 def _bins(steps: Array, period: int, count: int) -> tuple[Array, Array]:

@@ -19,8 +19,12 @@ WIDEST_LIGHT_BLOCK = 24
 ITERATIONS = 40
 FARTHEST = 1e4  # in standard deviations; beyond it float32 would lose the ordinary readings
 
-# The products here are many and small: more threads gain little, and cost many times over on a busy machine.
-_BLAS = ThreadpoolController()
+_POOLS = ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """A context. The products here are small: more threads gain little, and cost many times over on a busy machine."""
+    return _POOLS.limit(limits=1, user_api="blas")
 
 
 @dataclass
@@ -91,7 +95,7 @@ class Prior:
             margin = max(2 * int(model.lags[-1]), 128)
             size = max(CHUNK_CELLS // len(channels), 16 * margin)
             for read, keep, inner in segments.chunks(starts, size, margin):
-                with _BLAS.limit(limits=1, user_api="blas"):
+                with one_blas_thread():
                     solver = Solver(model, inner)
                     part = solver.solve(filled[read].take(channels, 1), missing[read].take(channels, 1), iterations)
                     surprise[read][keep, channels] = solver.surprise(part)[keep]
@@ -102,7 +106,7 @@ class Prior:
     def _baseline(self, standard: Array, starts: Array, clock: Array) -> tuple[Array, Array, Array]:
         """Each cell's level plus profiles, its segment's scale, and whether its readings there never change."""
         variance, count = segments.variances(standard, starts)
-        trust = self.per_segment * np.maximum(count - 1, 0) / (count + 8)  # few readings say little about a spread
+        trust = self.per_segment * np.maximum(count - 1, 0) / (count + 40)  # few readings say little about a spread
         unit = segments.spread(((variance + 1e-6) ** (trust / 2)).astype(np.float32), starts)
         steady = segments.spread((variance == 0) & (count > 1), starts)
         baseline = self.seasonal(clock) * unit * ~steady
@@ -174,7 +178,7 @@ def fit_prior(
         rest = rest - cycles.profile_at(prior.profiles[period], prior.steps(clock), period)
 
     rng = np.random.default_rng(seed)
-    with _BLAS.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         for channels in _related_blocks(rest, starts, WIDEST_LIGHT_BLOCK if light else WIDEST_BLOCK):
             part = rest.take(channels, axis=1)
             prior.blocks.append((channels, _fit_through_gaps(part, starts, prior.periods, rng, light)))
@@ -191,10 +195,12 @@ def _fit_through_gaps(
     lags = choose_lags(periods, length, rest.shape[1], int(len(rest) * share.mean()), 5 if light else 14)
     complete = segments.interpolate(rest, starts)
     model = fit_autoregression(complete, starts, lags, share)
-    rounds = int(np.ceil(min(2 / max(share.mean(), 0.01) ** 1.5, 1 if light else 20))) if missing.any() else 0
-    for _ in range(rounds):
-        complete = Solver(model, starts).solve(complete, missing, 8, rng)
-        model = fit_autoregression(np.clip(complete, -12, 12), starts, lags, share)
+    rounds = int(np.ceil(min(2.0 / max(share.mean(), 0.01) ** 1.5, 1 if light else 20)))
+    for left in range(rounds, 0, -1):
+        if missing.any():
+            complete = Solver(model, starts).solve(complete, missing, 8, rng)
+        # Reweighting shrinks the noise a little, which would compound over many rounds of draws.
+        model = fit_autoregression(np.clip(complete, -12, 12), starts, lags, share, model if left <= 3 else None)
     return model
 
 
@@ -234,10 +240,12 @@ def _choose_knees(values: Array) -> Array:
 def _scaling(values: Array, starts: Array) -> tuple[Array, Array]:
     """Each channel's median, and its spread within segments."""
     whole = Scaling.fit(values)
+    # A channel that rests between bursts has a tiny robust scale, which would make every burst an outlier.
+    scale = np.maximum(whole.scale, (whole.high - whole.low) / 50)
     if len(starts) == 2:
-        return whole.center, whole.scale
+        return whole.center, scale
     within = Scaling.fit(values - segments.spread(segments.means(values, starts)[0], starts))
-    return whole.center, np.clip(within.scale, 1e-3 * whole.scale, whole.scale)
+    return whole.center, np.clip(np.maximum(within.scale, (within.high - within.low) / 50), 1e-3 * scale, scale)
 
 
 def _related_blocks(rest: Array, starts: Array, widest: int) -> list[Array]:

@@ -68,8 +68,9 @@ def interpolate(values: Array, starts: Array, default: float = 0.0, clock: Array
     left, right = values[before, channel], values[after, channel]
     part = (slot - before) / np.maximum(after - before, 1)
     if clock is not None:
-        span = clock[after] - clock[before]
-        part = np.where(span > 0, np.clip((clock[slot] - clock[before]) / np.maximum(span, 1), 0, 1), part)
+        stalls = np.cumsum(np.diff(clock, prepend=0) <= 0)  # a repeated time, or clocks going back
+        elapsed = (clock[slot] - clock[before]) / np.maximum(clock[after] - clock[before], 1)
+        part = np.where(stalls[before] == stalls[after], elapsed, part)
     line = left + (right - left) * part
     filled = values.copy()
     filled[slot, channel] = np.where(before < 0, default, line)
@@ -82,8 +83,8 @@ def moving_mean(values: Array, starts: Array, width: int) -> Array:
     low = np.maximum(np.minimum(np.arange(len(values)) - width // 2, last + 1 - width), first)
     high = np.minimum(low + width, last + 1)
     total = np.zeros((len(values) + 1, values.shape[1]))
-    np.cumsum(values, axis=0, out=total[1:])
-    return ((total[high] - total[low]) / (high - low)[:, None]).astype(values.dtype)
+    np.cumsum(values, axis=0, dtype=np.float64, out=total[1:])
+    return ((total.take(high, axis=0) - total.take(low, axis=0)) / (high - low)[:, None]).astype(values.dtype)
 
 
 def runs(flags: Array, starts: Array) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -20,7 +21,7 @@ from gapless.table.schema import Schema
 from gapless.tasks.base import Shared, Task, log
 from gapless.tasks.filling import gaps
 from gapless.tasks.filling.config import PRESETS, ImputerConfig
-from gapless.tasks.filling.filler import Filler
+from gapless.tasks.filling.filler import Answer, Filler
 from gapless.tasks.filling.fitting import fit_filler, update_filler
 from gapless.tasks.filling.grid import Grid
 
@@ -165,17 +166,15 @@ class Imputer(Task):
         record = Record(self.model_, settings, readings, wanted & ~repaired, repaired, left, faults, inserted, empty)
         return output.assemble(result, changed, added), record
 
-    def _answers(self, grid: Grid, wanted: Array, result: "pd.DataFrame", slot_of_row: Array) -> Any:
-        """The filler's answers, then the blank cells of columns logged on change, which hold their last value."""
-        for column, slots, answer in self._filler.fill(grid, wanted):
-            if self.schema_.sensors[column] not in self.schema_.hold:
-                yield column, slots, answer
-                continue
-            grid.values[slots, column] = answer[0]  # before its first reading
+    def _answers(self, grid: Grid, wanted: Array, result: "pd.DataFrame", slot_of_row: Array) -> Iterator[Answer]:
+        """The filler's answers, then the blank cells of columns logged on change, which keep their nearest value."""
+        yield from self._filler.fill(grid, wanted & ~np.isin(self.schema_.sensors, self.schema_.hold))
         for name in (name for name in self.schema_.hold if name in result.columns):
             column = self.schema_.sensors.index(name)
-            slots = slot_of_row[result[name].isna().to_numpy() & ~np.isnan(grid.values[slot_of_row, column])]
-            yield column, slots, np.tile(grid.values[slots, column], (3, 1))
+            held = np.where(wanted[:, column], grid.line(column), grid.values[:, column])
+            slots = slot_of_row[result[name].isna().to_numpy() & ~np.isnan(held[slot_of_row])]
+            wanted[:, column] = False
+            yield column, slots, np.tile(held[slots], (3, 1))
 
 
 def _limit(max_gap: MaxGap, schema: Schema) -> gaps.Limit | None:

@@ -29,7 +29,7 @@ class CorrectorObjective(Objective):
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
 
     def _errors(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        correction, spread = self.network(self.features.index_select(0, rows), self.channel[rows])
+        correction, spread = self.network(self.features.index_select(0, rows).float(), self.channel[rows])
         return (correction - self.target[rows]).abs(), spread
 
     def forward(self, rng: np.random.Generator) -> Tensor:

@@ -9,6 +9,9 @@ from gapless.linear.prior import Prior, Solution
 from gapless.linear.segments import Array
 from gapless.table.schema import DAY
 
+RELATED = 6
+WIDEST_PANEL = 12
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -21,108 +24,98 @@ class Layout:
     @classmethod
     def fit(cls, prior: Prior, solution: Solution, observed: Array) -> "Layout":
         channels = observed.shape[1]
-        count = min(6, channels - 1)
+        count = min(RELATED, channels - 1)
         related, signs = np.zeros((channels, count), np.int64), np.zeros((channels, count), np.float32)
         for members, model in prior.blocks:
             weights = model.filters[-1][: len(members)]
             precision = weights @ weights.T
             size = np.sqrt(np.diag(precision))
-            partial = np.diag(np.ones(len(members))) - precision / size / size[:, None]
+            partial = np.eye(len(members)) - precision / size / size[:, None]
             closest = np.argsort(-np.abs(partial), axis=1)[:, : min(count, len(members) - 1)]
             related[members, : closest.shape[1]] = members[closest]
             signs[members, : closest.shape[1]] = np.sign(np.take_along_axis(partial, closest, 1))
         noise = np.sum(np.minimum(np.abs(solution.surprise / solution.unit), 3) * observed, 0) / (observed.sum(0) + 1)
         return cls(related, signs, np.maximum(noise, 1e-3).astype(np.float32))
 
+    @property
+    def evidence(self) -> int:
+        """How many of the first features are signed distances, of which a correction may be made."""
+        return 35 + 5 * self.related.shape[1]
+
+    def panel(self, channel: Array) -> Array:
+        """The channels that set the scene: all of a narrow table, in order, or else a channel and its kin."""
+        if len(self.noise) <= WIDEST_PANEL:
+            return np.arange(len(self.noise))[:, None]
+        return np.vstack([channel, self.related[channel].T])
+
 
 class Context:
-    """A solved table, ready to describe any of its missing cells."""
+    """A solved table, ready to describe any of its missing cells. Arrays in the methods have cells last."""
 
     def __init__(
         self, prior: Prior, layout: Layout, solution: Solution, observed: Array, starts: Array, clock: Array
     ) -> None:
         self.layout, self.solution, self.clock = layout, solution, clock * bool(prior.tick)
-        self.channels = observed.shape[1]
         self.first, self.last = segments.limits(starts)
-        self.before, self.after = (side.ravel() for side in segments.nearest(observed, starts))
+        self.before, self.after = segments.nearest(observed, starts)
         period, longer = (*prior.periods, *prior.periods[-1:], 8, 8)[:2]
         far = [period, 2 * period, longer if longer > period else 3 * period]
         self.offsets = np.array([-1, 1, -2, 2, -3, 3, *(-lag for lag in far), *far])
-        self.scale = solution.unit * layout.noise
-        seen = observed.astype(np.float32)
-        surprise = solution.surprise * seen / self.scale
-        level = solution.standard / self.scale
+        self.scale = solution.unit * layout.noise  # the size of a correction of 1, in standard units
+
+        standard, seen = solution.standard, observed.astype(np.float32)
+        surprise, level = solution.surprise * seen / self.scale, standard / self.scale
         bend = np.zeros_like(level)
         bend[1:-1] = level[1:-1] - (level[2:] + level[:-2]) / 2
         bend[starts[:-1]] = bend[starts[1:] - 1] = 0
-        unrest = [_unrest(surprise, seen, starts, width) for width in (7, 49)]
-        self.share = seen.mean(1)
-        # One row per cell, so that a look-up fetches all of these from one cache line.
-        self.cells = np.stack([level, seen, surprise, bend, *unrest], axis=-1).reshape(-1, 6)
+        shares = {width: segments.moving_mean(seen, starts, width) for width in (7, 49)}
+        size = np.minimum(np.abs(surprise), 20)
+        unrest = [
+            np.log((np.maximum(segments.moving_mean(size, starts, width), 0) + 0.5 / width) / (share + 0.5 / width))
+            for width, share in shares.items()
+        ]
+        line = segments.interpolate(np.where(observed, standard, np.nan), starts)
+        usual = [solution.baseline, line, *(segments.moving_mean(standard, starts, width) for width in (5, 25, 169))]
+        # Stacked by cell, so that one look-up fetches them all.
+        self.close = np.stack([level, seen, surprise, bend, *unrest], axis=-1)
+        self.scene = np.stack([standard, shares[7] * 2 - 1, *(2 * (x - standard) for x in usual)], axis=-1)
+
+    def _look(self, table: Array, slots: Array, channels: Array) -> Array:
+        cells = table.reshape(-1, table.shape[-1]).take(slots * table.shape[1] + channels, axis=0)
+        return np.moveaxis(cells, -1, 0)
+
+    def _anchors(self, slot: Array, channel: Array) -> Array:
+        """The nearest reading before and after, then the second nearest; -1 where there is none."""
+        nearest, second = [], []
+        for side, step, edge in ((self.before, -1, self.first), (self.after, 1, self.last)):
+            nearest.append(side[slot, channel])
+            further = (nearest[-1] >= 0) & (nearest[-1] != edge[slot])
+            second.append(np.where(further, side[(nearest[-1] + step) * further, channel], -1))
+        return np.stack([*nearest, *second])
 
     def describe(self, slot: Array, channel: Array) -> Array:
-        """`[cell, feature]`. The first `evidence_width` are signed distances, in units of `self.scale`."""
+        """`[cell, feature]`, each squashed to about its square root where it is large."""
         first, last = self.first[slot], self.last[slot]
-        cell = slot * self.channels + channel
-        here = self.cells[cell].T
-
-        def look(slots: Array, channels: Array) -> Array:
-            return np.moveaxis(self.cells.take(np.clip(slots, first, last) * self.channels + channels, axis=0), -1, 0)
-
-        def reading(side: Array, start: Array, step: int) -> Array:
-            inside = (start >= 0) & (start + step >= first) & (start + step <= last)
-            return np.where(inside, side[np.where(inside, start + step, 0) * self.channels + channel], -1)
-
-        before, after = self.before[cell], self.after[cell]
-        anchors = np.stack([before, after, reading(self.before, before, -1), reading(self.after, after, 1)])
+        anchors = self._anchors(slot, channel)
         exists = anchors >= 0
         anchors = np.where(exists, anchors, slot)
         distance = np.abs(anchors - slot).astype(np.float32)
-        ends = look(anchors, channel)
-        weights = distance[1::-1] + np.float32(1e-3) * exists[:2]
-        weights = weights * exists[:2] / np.maximum((weights * exists[:2]).sum(0), 1e-3)
-        around = look(slot + self.offsets[:, None], channel)
+        here, ends = self._look(self.close, slot, channel), self._look(self.close, anchors, channel)
+        around = self._look(self.close, np.clip(slot + self.offsets[:, None], first, last), channel)
+        own = self._look(self.scene, slot, channel)
 
         others, signs = self.layout.related[channel].T, self.layout.signs[channel].T
-        beside = look(slot, others)
-        earlier, later = look(anchors[0], others), look(anchors[1], others)
-        neighbours = look(slot - 1, others), look(slot + 1, others)
-        scale = self.scale.ravel()[cell]
-        evidence = [
-            ends[0] - here[0],
-            ends[2],
-            around[0] - here[0],
-            around[3, 6:],
-            around[2, 6:],
-            here[3:4],
-            [((ends[0, :2] - here[0]) * weights).sum(0), self.solution.baseline.ravel()[cell] / scale - here[0]],
-            signs * beside[2],
-            signs * (beside[0] - earlier[0]),
-            signs * (beside[0] - later[0]),
-            signs * earlier[2],
-            signs * later[2],
-        ]
-        day = (self.clock[slot] % (7 * DAY) / DAY * 2 * np.pi).astype(np.float32)
-        setting = [
-            np.where(exists, 1 / np.sqrt(distance + 1e-9), 0) * 2,
-            np.log1p(distance[:2]) / 2,
-            around[1],
-            here[4:],
-            beside[1],
-            beside[4],
-            neighbours[0][1] + neighbours[1][1] - 1,
-            signs * self.solution.standard.ravel()[slot * self.channels + others],
-            [self.solution.standard.ravel()[cell], self.share[slot], np.log(self.solution.unit.ravel()[cell])],
-            [np.sin(day), np.cos(day), np.sin(2 * day), np.cos(2 * day), np.sin(day / 7), np.cos(day / 7)],
-        ]
-        return np.ascontiguousarray(np.concatenate([*evidence, *setting], dtype=np.float32).T)
+        beside, earlier, later = (self._look(self.close, at, others) for at in (slot, *anchors[:2]))
+        adjacent = sum(self.close[np.clip(slot + step, first, last), others, 1] for step in (-1, 1))
+        moves = [beside[2], beside[0] - earlier[0], beside[0] - later[0], earlier[2], later[2]]
+        evidence = [ends[0] - here[0], ends[2], around[0] - here[0], around[2, 6:], around[3, 6:], here[3:4]]
+        evidence += [own[2:4] / (2 * self.scale[slot, channel]), *(signs * move for move in moves)]
 
-
-def evidence_width(layout: Layout) -> int:
-    return 35 + 5 * layout.related.shape[1]
-
-
-def _unrest(surprise: Array, seen: Array, starts: Array, width: int) -> Array:
-    """The log of the mean surprise nearby; 0 is usual."""
-    total, share = (segments.moving_mean(x, starts, width) for x in (np.minimum(np.abs(surprise), 20), seen))
-    return np.log((np.maximum(total, 0) + 0.5 / width) / (share + 0.5 / width))
+        day = (self.clock[slot] % (7 * DAY) * (2 * np.pi / DAY)).astype(np.float32)
+        angles = np.stack([day, 2 * day, day / 7])
+        setting = [2 * exists / np.sqrt(distance + 1e-9), np.log1p(distance[:2]) / 2, around[1], here[4:], own[:1]]
+        setting += [beside[1], beside[4], adjacent - 1, np.log(self.solution.unit[slot, channel])[None]]
+        setting += [np.sin(angles), np.cos(angles), *self._look(self.scene, slot, self.layout.panel(channel))]
+        features = np.clip(np.concatenate([*evidence, *setting], dtype=np.float32), -200, 200)
+        features /= np.sqrt(1 + np.abs(features))
+        return np.ascontiguousarray(features.T)

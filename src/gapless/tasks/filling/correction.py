@@ -1,84 +1,102 @@
 """Train and run the corrector network on the linear prior's residual."""
 
-from collections.abc import Iterator
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gapless.linear.prior import Prior, Solution
+from gapless.linear import segments
+from gapless.linear.prior import Prior, Solution, one_blas_thread
 from gapless.linear.segments import Array
 from gapless.tasks.filling.config import ImputerConfig
-from gapless.tasks.filling.context import Context, Layout, evidence_width
-from gapless.tasks.filling.grid import Grid, Network, Run
+from gapless.tasks.filling.context import Context, Layout
+from gapless.tasks.filling.grid import Grid, Network, Run, Split
 from gapless.tasks.filling.practice import practice_gaps
 
-TRAINING_CELLS = 300_000
-MOST_DRAWS = 16
+TRAINING_CELLS = 450_000
+MOST_DRAWS = 40
+MOST_WORKERS = 4
 DRAW_CELLS = 600_000
 HELD_CELLS = 20_000
-BLOCK = 8192  # cells described at once
+BLOCK = 2048  # cells described at once
 
 
-def fit(
-    prior: Prior, grid: Grid, trial: Grid, held: Array, config: ImputerConfig, run: Run, earlier: Network | None
-) -> Network:
-    """Learn from `grid`, and validate on the `held` cells of `trial`, which `grid` lacks. All in standard units."""
+def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Network | None) -> Network:
+    """Learn from a table in standard units. Its held-out readings are context in training, but never targets."""
     import torch
 
     from gapless.nn.corrector import Corrector
     from gapless.training import devices, export, loop
     from gapless.training.fill import CorrectorObjective
 
-    rng = np.random.default_rng([run["seed"], 1])
+    grid, held_out, (trial, held) = split.grid, split.held, split.trial()
     shown = trial.hiding(held)
     solution = prior.solve(shown.values, shown.starts, shown.clock)
     layout = Layout(**earlier.extras) if earlier else Layout.fit(prior, solution, ~np.isnan(shown.values))
-    parts = list(_draws(prior, layout, grid, config.hide, rng))
-    parts.append(_examples(prior, layout, trial, held, solution, HELD_CELLS, rng))
+    steps = config.steps or int(np.clip(np.sum(~np.isnan(grid.values)) / 40, 300, 1500))
+    parts = _draws(prior, layout, grid, held_out, config.hide, min(TRAINING_CELLS, 300 * steps), run["seed"])
+    parts.append(_examples(prior, layout, trial, held, solution, HELD_CELLS, np.random.default_rng(run["seed"])))
     cells, validating = tuple(np.concatenate(column) for column in zip(*parts, strict=True)), len(parts[-1][0])
     del parts
     cells[3][:] /= cells[3].mean()
 
-    width = earlier.width if earlier else config.width or 96
+    width = earlier.width if earlier else config.width or 128
     with devices.seeded(run["seed"]):
-        network = Corrector(cells[0].shape[1], evidence_width(layout), grid.values.shape[1], width)
-    steps = config.steps or int(np.clip(np.sum(~np.isnan(grid.values)) / 80, 200, 1000))
-    schedule = loop.Schedule(steps, 5e-3, 0.1, muon=True, checks=5, averaging=0.1, keep_start=True)
+        network = Corrector(cells[0].shape[1], layout.evidence, grid.values.shape[1], width)
+    schedule = loop.Schedule(steps, 4e-3, weight_decay=1.0, checks=5, patience=5, averaging=0.1, keep_start=True)
     if earlier:
         export.set_weights(network, earlier.weights)
-        schedule = loop.Schedule(steps // 2 + 1, 2e-3, 0.1, muon=True, checks=5, averaging=0.1, keep_start=True)
+        schedule = replace(schedule, steps=steps // 2 + 1, learning_rate=2e-3, weight_decay=0.1)
     loop.train(CorrectorObjective(network, cells, validating, 1024), schedule, **run, label="learning to fill")
     axes = {0: "cell"}
-    inputs = {"features": (torch.from_numpy(cells[0][:2]), axes), "channel": (torch.from_numpy(cells[1][:2]), axes)}
+    inputs = {
+        "features": (torch.from_numpy(cells[0][:2]).float(), axes),
+        "channel": (torch.from_numpy(cells[1][:2]), axes),
+    }
     graph = export.to_onnx(network, inputs, {"correction": axes, "spread": axes})
     return Network("corrector", width, export.weights_of(network), {"network": graph}, vars(layout))
 
 
-def _draws(prior: Prior, layout: Layout, grid: Grid, rate: float, rng: np.random.Generator) -> Iterator[list[Array]]:
+def _draws(
+    prior: Prior, layout: Layout, grid: Grid, held_out: Array, rate: float, wanted: int, seed: int
+) -> list[list[Array]]:
     """Examples under fresh gaps. The prior is solved again for each set, so that it never sees the answers."""
-    wanted = TRAINING_CELLS
-    for _ in range(MOST_DRAWS):
-        part = grid.sample(int(np.clip(DRAW_CELLS // grid.values.shape[1], 2000, 40_000)), rng.random())
-        hidden = practice_gaps(np.isnan(part.values), rate, rng)
-        solution = prior.solve(part.hiding(hidden).values, part.starts, part.clock, iterations=24)
-        examples = _examples(prior, layout, part, hidden, solution, wanted, rng)
-        yield examples
-        wanted -= len(examples[0])
-        if wanted < TRAINING_CELLS // 20:
-            return
+    import torch
+
+    def draw(number: int) -> list[Array]:
+        rng = np.random.default_rng([seed, 1, number])
+        slots, starts = segments.sample(
+            grid.starts, int(np.clip(DRAW_CELLS // len(layout.noise), 2000, 20_000)), rng.random()
+        )
+        part = Grid(grid.values[slots], starts, grid.clock[slots])
+        hidden = practice_gaps(np.isnan(part.values), rate, rng) & ~held_out[slots]
+        solution = prior.solve(part.hiding(hidden).values, part.starts, part.clock, iterations=20)
+        return _examples(prior, layout, part, hidden, solution, wanted // 2, rng)
+
+    with one_blas_thread(), ThreadPoolExecutor(min(torch.get_num_threads(), MOST_WORKERS)) as pool:
+        first = list(pool.map(draw, range(2)))
+        count = math.ceil(2 * wanted / max(sum(len(part[0]) for part in first), 1))
+        return first + list(pool.map(draw, range(2, min(count, MOST_DRAWS))))
 
 
 def _examples(
     prior: Prior, layout: Layout, grid: Grid, hidden: Array, solution: Solution, most: int, rng: np.random.Generator
 ) -> list[Array]:
-    """Features, channel, target and weight of at most `most` hidden cells."""
-    slot, channel = np.nonzero(hidden & (rng.random(hidden.shape, np.float32) < most / max(hidden.sum(), 1)))
-    context = Context(prior, layout, solution, ~np.isnan(grid.values) & ~hidden, grid.starts, grid.clock)
+    """Features, channel, target and weight of at most about `most` hidden cells."""
+    observed = ~np.isnan(grid.values) & ~hidden
+    slot, channel = np.nonzero(hidden)
+    # Many gaps teach more than many cells of one gap, so a long gap is thinned and its cells count for more.
+    chance = np.minimum(np.sqrt(6 / segments.gap_lengths(observed, grid.starts)[slot, channel]), 1).clip(0.3)
+    chosen = rng.random(len(slot)) < chance * min(most / max(chance.sum(), 1), 1)
+    slot, channel = slot[chosen], channel[chosen]
+    context = Context(prior, layout, solution, observed, grid.starts, grid.clock)
     features = [context.describe(slot[block], channel[block]) for block in _blocks(len(slot))]
     guess, scale = solution.standard[slot, channel], context.scale[slot, channel]
     # The loss counts errors as the user will, in the readings' own units.
-    weight = scale * prior.slope(guess, channel)
-    return [np.concatenate(features), channel, (grid.values[slot, channel] - guess) / scale, weight]
+    weight = (scale * prior.slope(guess, channel) / chance[chosen]).astype(np.float32)
+    return [np.concatenate(features, dtype=np.float16), channel, (grid.values[slot, channel] - guess) / scale, weight]
 
 
 def _blocks(count: int) -> list[slice]:

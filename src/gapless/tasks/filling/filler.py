@@ -21,6 +21,8 @@ from gapless.tasks.filling.grid import Grid, Network
 CHUNK_CELLS = 1 << 21
 MARGIN = 1024
 
+Answer = tuple[int, Array, Array]  # a column, some of its slots, and their `[estimate, lower, upper]`
+
 
 @dataclass(frozen=True)
 class Guesses:
@@ -77,8 +79,7 @@ class Filler:
         line = np.where(np.isnan(line), self.prior.restore(prior, index), line)
         return Cells(index, gap, self.prior.standardise(line, index), prior, network, spread, unit), line
 
-    def fill(self, grid: Grid, wanted: Array) -> Iterator[tuple[int, Array, Array]]:
-        """For each column: its index, its `wanted` slots, and their `[estimate, lower, upper]`."""
+    def fill(self, grid: Grid, wanted: Array) -> Iterator[Answer]:
         if wanted.any():
             guesses = self.guess(self.columns.encode(grid))
             for column in np.flatnonzero(wanted.any(0)).tolist():

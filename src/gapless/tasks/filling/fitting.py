@@ -1,6 +1,6 @@
 """Fit a filler and judge it, on readings held out of the user's own table."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from gapless.tasks.filling.calibration import FEWEST, Calibration, Cells
 from gapless.tasks.filling.columns import Columns
 from gapless.tasks.filling.config import ImputerConfig
 from gapless.tasks.filling.filler import Filler, Guesses
-from gapless.tasks.filling.grid import Grid, Run
+from gapless.tasks.filling.grid import Grid, Network, Run, Split
 from gapless.tasks.filling.practice import practice_gaps
 
 HELD_SHARE = 0.1
@@ -25,7 +25,20 @@ NETWORK_READINGS = 4000
 WINDOW_READINGS = 200
 SMALL = 20_000  # readings; a smaller table is validated several times over, then fitted whole
 
-Trial = tuple[Guesses, Array]  # guesses for a table with some readings hidden, and which those are
+
+@dataclass(frozen=True)
+class Trial:
+    """A filler's guesses at held-out readings."""
+
+    filler: Filler
+    guesses: Guesses
+    truth: Array  # in channels
+    held: Array
+
+    @classmethod
+    def run(cls, filler: Filler, split: Split) -> "Trial":
+        grid, held = split.trial()
+        return cls(filler, filler.guess(grid.hiding(held)), grid.values, held)
 
 
 def fit_filler(schema: Schema, table: Grid, config: ImputerConfig, run: Run) -> tuple[Filler, dict[str, Any]]:
@@ -47,104 +60,105 @@ def fit_filler(schema: Schema, table: Grid, config: ImputerConfig, run: Run) -> 
     folds = int(np.clip(SMALL // readings, 1, 4)) if kind is None else 1
     trials = []
     for _ in range(folds):
-        shown, trial, held = _hold_out(columns, table, rng)
-        filler = Filler(columns, fit(shown))
+        split = _hold_out(columns, table, rng)
+        filler = Filler(columns, fit(split.shown()))
         if kind:
-            _train(filler, kind, shown, trial, held, config, run)
-        trials.append((filler, (filler.guess(trial.hiding(held)), held)))
+            filler.network = _train(filler, kind, split, config, run)
+        trials.append(Trial.run(filler, split))
     if folds > 1:
         filler = Filler(columns, fit(columns.encode(table)))
-    return filler, _calibrate(filler, trials, trial, schema, table, config)
+    return filler, _calibrate(filler, trials, schema, table, config)
 
 
 def update_filler(
     old: Filler, schema: Schema, table: Grid, config: ImputerConfig, run: Run
 ) -> tuple[Filler, dict[str, Any]] | None:
     """Fine-tune the network on new rows or, without one, refit the prior. None if validation gets no better."""
-    shown, trial, held = _hold_out(old.columns, table, np.random.default_rng(run["seed"]))
-    if held.sum() < FEWEST:
+    split = _hold_out(old.columns, table, np.random.default_rng(run["seed"]))
+    if split.held.sum() < FEWEST:
         needed, found = round(2 * FEWEST / HELD_SHARE), int(np.sum(~np.isnan(table.values)))
         raise GaplessError(f"an update cannot be validated on {found} readings; give about {needed} or more")
     kinds = [kind.admitting(column) for kind, column in zip(old.columns.kinds, table.values.T, strict=True)]
     new = Filler(replace(old.columns, kinds=kinds), old.prior, old.network)
     if old.network:
-        _train(new, old.network.kind, shown, trial, held, config, run)
-        if all(np.array_equal(new.network.weights[name], x) for name, x in old.network.weights.items()):  # type: ignore[union-attr]
+        new.network = _train(new, old.network.kind, split, config, run)
+        if all(np.array_equal(new.network.weights[name], weight) for name, weight in old.network.weights.items()):
             return None
     else:
+        shown = split.shown()
         new.prior = fit_prior(shown.values, shown.starts, shown.clock, old.prior.tick, run["seed"])
-    before = _scores(old, [(old, (old.guess(trial.hiding(held)), held))], schema, table)
-    after = _calibrate(new, [(new, (new.guess(trial.hiding(held)), held))], trial, schema, table, config)
+    before = _scores([Trial.run(old, split)], schema, table)
+    after = _calibrate(new, [Trial.run(new, split)], schema, table, config)
     return (new, after) if after["error"] < before["error"] else None
 
 
-def _sample(table: Grid) -> Grid:
-    return table.sample(fit_slots(table.values.shape[1]))
+def _hold_out(columns: Columns, table: Grid, rng: np.random.Generator) -> Split:
+    most = fit_slots(table.values.shape[1])
+    slots = segments.sample(table.starts, most)[0]
+    missing = np.isnan(table.values[slots])
+    chosen = practice_gaps(missing, HELD_SHARE, rng)
+    chosen[:, (~missing & ~chosen).sum(0) < 2] = False
+    held = np.zeros((len(table.values), len(columns.kinds) + len(columns.circular)), bool)
+    held[slots] = np.concatenate([chosen, chosen[:, columns.circular]], axis=1)
+    return Split(columns.encode(table), held, most)
 
 
-def _hold_out(columns: Columns, table: Grid, rng: np.random.Generator) -> tuple[Grid, Grid, Array]:
-    """In channels: the table without the held-out readings, the sample that they come from, and their places in it."""
-    trial = _sample(table)
-    missing = np.isnan(trial.values)
-    held = practice_gaps(missing, HELD_SHARE, rng)
-    held[:, (~missing & ~held).sum(0) < 2] = False
-    held = np.concatenate([held, held[:, columns.circular]], axis=1)
-    everywhere = np.zeros((len(table.values), held.shape[1]), bool)
-    everywhere[segments.sample(table.starts, fit_slots(table.values.shape[1]))[0]] = held
-    return columns.encode(table).hiding(everywhere), columns.encode(trial), held
-
-
-def _train(filler: Filler, kind: str, shown: Grid, trial: Grid, held: Array, config: ImputerConfig, run: Run) -> None:
-    shown, trial = (replace(grid, values=filler.prior.standardise(grid.values)) for grid in (shown, trial))
-    fit = correction.fit if kind == "corrector" else windows.fit
-    filler.network = fit(filler.prior, shown, trial, held, config, run, filler.network)
-    if kind == "cinr-ca":
-        filler.network.graphs["fill"] = windows.standalone(filler.network, filler.prior, filler.columns, config)
+def _train(filler: Filler, kind: str, split: Split, config: ImputerConfig, run: Run) -> Network:
+    split = replace(split, grid=replace(split.grid, values=filler.prior.standardise(split.grid.values)))
+    if kind == "corrector":
+        return correction.fit(filler.prior, split, config, run, filler.network)
+    network = windows.fit(filler.prior, split, config, run, filler.network)
+    network.graphs["fill"] = windows.standalone(network, filler.prior, filler.columns, config)
+    return network
 
 
 def _calibrate(
-    filler: Filler, trials: list[tuple[Filler, Trial]], trial: Grid, schema: Schema, table: Grid, config: ImputerConfig
+    filler: Filler, trials: list[Trial], schema: Schema, table: Grid, config: ImputerConfig
 ) -> dict[str, Any]:
-    parts, truths = [], []
-    for judged, (guesses, held) in trials:
-        for channel in range(held.shape[1]):
-            slots = np.flatnonzero(held[:, channel])
-            parts.append(vars(judged.cells(guesses, slots, channel)[0]))
-            truths.append(judged.prior.standardise(trial.values[slots, channel], parts[-1]["channel"]))
+    parts, truths, channels = [], [], len(filler.prior.scale)
+    for trial in trials:
+        for channel in range(channels):
+            slots = np.flatnonzero(trial.held[:, channel])
+            parts.append(vars(trial.filler.cells(trial.guesses, slots, channel)[0]))
+            truths.append(trial.filler.prior.standardise(trial.truth[slots, channel], parts[-1]["channel"]))
     cells = Cells(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     stages = "prior" if not filler.network else "network" if filler.network.kind == "cinr-ca" else "any"
-    filler.calibration = Calibration.fit(cells, np.concatenate(truths), held.shape[1], config.coverage, stages)
-    for judged, _ in trials:
-        judged.calibration = filler.calibration
+    filler.calibration = Calibration.fit(cells, np.concatenate(truths), channels, config.coverage, stages)
+    for trial in trials:
+        trial.filler.calibration = filler.calibration
     kept = filler.calibration.stages[cells.channel, cells.octave]
     shares = {"prior_kept": np.minimum(kept, 1), "network_kept": np.maximum(kept - 1, 0)}
-    scores = _scores(filler, trials, schema, table)
+    scores = _scores(trials, schema, table)
     return scores | {name: round(float(share.mean()), 3) if len(kept) else 0.0 for name, share in shares.items()}
 
 
-def _scores(filler: Filler, trials: list[tuple[Filler, Trial]], schema: Schema, table: Grid) -> dict[str, Any]:
+def _errors(trial: Trial, truth: Array, column: int) -> Array:
+    """For one column's held-out readings: our error, a straight line's, and whether the interval holds the truth."""
+    held, grid = trial.held[:, column], trial.guesses.grid
+    slots, readings = np.flatnonzero(held), np.where(held, np.nan, truth)
+    estimate, lower, upper = trial.filler.answer(trial.guesses, readings, slots, column)
+    line = Grid(readings[:, None], grid.starts, grid.clock).line(0)[slots]
+    error = truth[slots] - np.array([estimate, np.where(np.isnan(line), np.nanmean(readings), line)])
+    if trial.filler.columns.kinds[column].circular:
+        error = (error + 180) % 360 - 180
+    return np.vstack([np.abs(error), (lower - estimate <= error[0]) & (error[0] <= upper - estimate)])
+
+
+def _scores(trials: list[Trial], schema: Schema, table: Grid) -> dict[str, Any]:
     """Mean absolute errors next to a straight line's: by column in its own units, and overall in deviations."""
-    truth, by_column, scaled, inside = _sample(table).values, {}, [], []
+    truth, by_column, scaled = table.sample(fit_slots(table.values.shape[1])).values, {}, []
     for column, name in enumerate(schema.sensors):
-        errors = []
-        for judged, (guesses, held) in trials:
-            slots = np.flatnonzero(held[:, column])
-            readings, true = np.where(held[:, column], np.nan, truth[:, column]), truth[slots, column]
-            estimate, lower, upper = judged.answer(guesses, readings, slots, column)
-            line = Grid(readings[:, None], guesses.grid.starts, guesses.grid.clock).line(0)[slots]
-            error = (
-                np.array([estimate, np.where(np.isnan(line), np.nanmean(readings) if len(slots) else 0, line)]) - true
-            )
-            if filler.columns.kinds[column].circular:
-                error = (error + 180) % 360 - 180
-            errors.append(np.abs(error))
-            inside.append((lower - estimate <= -error[0]) & (-error[0] <= upper - estimate))
-        error = np.concatenate(errors, axis=1)
-        if error.size:
-            by_column[name] = dict(zip(("error", "interpolation"), error.mean(1).tolist(), strict=True))
-            scaled.append(error / (np.nanstd(truth[:, column]) or 1))
+        if found := [_errors(trial, truth[:, column], column) for trial in trials if trial.held[:, column].any()]:
+            errors = np.concatenate(found, axis=1)
+            by_column[name] = _named(errors)
+            errors[:2] /= np.nanstd(truth[:, column]) or 1
+            scaled.append(errors)
     if not scaled:
         return {"cells": 0, "columns": {}}
-    error = np.concatenate(scaled, axis=1)
-    overall = dict(zip(("error", "interpolation"), error.mean(1).tolist(), strict=True))
-    return {"cells": error.shape[1], **overall, "covered": float(np.concatenate(inside).mean()), "columns": by_column}
+    errors = np.concatenate(scaled, axis=1)
+    return {"cells": errors.shape[1], **_named(errors), "columns": by_column}
+
+
+def _named(errors: Array) -> dict[str, float]:
+    names = ("error", "interpolation", "covered")
+    return {name: float(f"{mean:.4g}") for name, mean in zip(names, errors.mean(1), strict=True)}

@@ -29,6 +29,21 @@ class Grid:
         return segments.interpolate(self.values[:, channel, None], self.starts, np.nan, self.clock)[:, 0]
 
 
+@dataclass(frozen=True)
+class Split:
+    """A table in channels, and the readings held out of it, which all lie in the stretches of `trial`."""
+
+    grid: Grid
+    held: Array
+    trial_slots: int
+
+    def shown(self) -> Grid:
+        return self.grid.hiding(self.held)
+
+    def trial(self) -> tuple[Grid, Array]:
+        return self.grid.sample(self.trial_slots), self.held[segments.sample(self.grid.starts, self.trial_slots)[0]]
+
+
 @dataclass
 class Network:
     """A trained network, as the model file holds it."""

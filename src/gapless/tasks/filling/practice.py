@@ -16,10 +16,10 @@ def practice_gaps(missing: Array, rate: float, rng: np.random.Generator, everywh
     together. Single points and outages of every length make up the rest, as a later table may have those.
     """
     longest = int(np.clip(len(missing) // 30, 1, LONGEST))
-    hidden = _moved(missing, 0.65 * rate, longest, rng)
+    hidden = _moved(missing, 0.5 * rate, longest, rng)
     spare = max(rate - float(hidden.mean()), 0.0)
-    hidden |= rng.random(missing.shape, np.float32) < 0.6 * spare
-    hidden |= _outages(missing.shape, (1 - 0.6) * spare, longest, rng)
+    hidden |= rng.random(missing.shape, np.float32) < 0.7 * spare
+    hidden |= _outages(missing.shape, (1 - 0.7) * spare, longest, rng)
     return hidden if everywhere else hidden & ~missing
 
 

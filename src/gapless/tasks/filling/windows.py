@@ -9,7 +9,7 @@ from gapless.linear.prior import Prior
 from gapless.linear.segments import Array
 from gapless.tasks.filling.columns import Columns
 from gapless.tasks.filling.config import ImputerConfig
-from gapless.tasks.filling.grid import Grid, Network, Run
+from gapless.tasks.filling.grid import Grid, Network, Run, Split
 from gapless.tasks.filling.practice import practice_gaps
 
 BATCH = 16
@@ -17,16 +17,15 @@ MASKS = 8
 WINDOWS_AT_ONCE = 64
 
 
-def fit(
-    prior: Prior, grid: Grid, trial: Grid, held: Array, config: ImputerConfig, run: Run, earlier: Network | None
-) -> Network:
-    """As `correction.fit`. The prior only scales the readings."""
+def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Network | None) -> Network:
+    """Learn from a table in standard units. The prior only scales the readings."""
     import torch
 
     from gapless.nn.cinr import CINRCA
     from gapless.training import devices, export, loop
     from gapless.training.fill import Batch, Imputing, WindowObjective
 
+    grid, (trial, held) = split.shown(), split.trial()
     channels, length = grid.values.shape[1], min(config.window, max(int(np.diff(grid.starts).max()), 2))
     rng = np.random.default_rng([run["seed"], 1])
     masked = np.isnan(grid.sample(20_000).values)
