@@ -5,6 +5,7 @@ from typing import Any
 
 import gapless
 from gapless.cli import options
+from gapless.cli.plotting import add_plot, plotter
 from gapless.cli.reading import add_reading_options, read_table
 
 
@@ -21,8 +22,11 @@ def _predict(args: argparse.Namespace) -> None:
     from gapless.files import check_destination, write
 
     check_destination(args.output)
+    plot = plotter(args, args.kind)
     model = options.load_model(args.model, args.kind)
-    write(model.predict(read_table(args)), args.output)
+    table = read_table(args)
+    write(answers := model.predict(table), args.output)
+    plot(table, answers, model)
 
 
 def register(commands: options.Commands, fits: options.Commands) -> None:
@@ -47,5 +51,7 @@ def register(commands: options.Commands, fits: options.Commands) -> None:
         parser = commands.add_parser(kind, help=summary, description=summary)
         parser.add_argument("--model", required=True, metavar="FILE", help=f"made by `gapless fit {kind}`")
         options.add_output(parser)
+        if kind == "estimate":
+            add_plot(parser)
         add_reading_options(parser)
         parser.set_defaults(run=_predict, kind=kind)

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from gapless.cli.options import Commands, add_fit, add_output, add_task_options, load_model, names, task_keywords
+from gapless.cli.plotting import add_plot, plotter
 from gapless.cli.reading import add_reading_options, read_table
 from gapless.errors import GaplessError
 
@@ -18,6 +19,7 @@ def register(commands: Commands, fits: Commands) -> None:
     summary = "forecast what comes after a table's last row, with intervals"
     parser = commands.add_parser("forecast", help=summary, description=summary)
     add_output(parser)
+    add_plot(parser)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
         "--horizon", metavar="N", help="fit on the table and forecast these steps (96) or this time (4d)"
@@ -53,9 +55,11 @@ def _run(args: argparse.Namespace) -> None:
     from gapless import files
 
     files.check_destination(args.output)
+    plot = plotter(args, "forecast")
     if args.model and (fixed := [name for name in _FITTING if getattr(args, name)]):
         raise GaplessError(f"--{fixed[0]} was settled when {args.model} was fitted; give it to `gapless fit forecast`")
     model = load_model(args.model, "forecast") if args.model else None
     history, future = read_table(args), files.read(args.future) if args.future else None
     model = model or _build(args).fit(history)
-    files.write(model.predict(history, future, level=args.level), args.output)
+    files.write(forecast := model.predict(history, future, level=args.level), args.output)
+    plot(history, forecast, model)

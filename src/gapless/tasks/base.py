@@ -4,9 +4,9 @@ import inspect
 import json
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, wraps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict
 
@@ -46,6 +46,24 @@ class Shared(TypedDict, total=False):
     checkpoint: str | None
 
 
+def _fingerprinting(learn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fit` or `update`, noting in the model which rows it learned from, so that `gapless.stress` can avoid them."""
+    rows = list(inspect.signature(learn).parameters)[1]
+
+    @wraps(learn)
+    def learn_and_note(task: "Task", *args: Any, **keywords: Any) -> Any:
+        from gapless.tasks.fingerprint import ARRAY, fingerprint
+
+        before, result = task._model, learn(task, *args, **keywords)
+        earlier = before.arrays.get(ARRAY) if before and learn.__name__ == "update" else None
+        if task._model is not before and (earlier is not None or learn.__name__ == "fit"):
+            frame = table.to_pandas(args[0] if args else keywords[rows])
+            task.model_.arrays = {**task.model_.arrays, ARRAY: fingerprint(frame, task.schema_, earlier)}
+        return result
+
+    return learn_and_note
+
+
 class Task:
     """A subclass stores its own keywords unchanged, ends `fit` with `_adopt`, and runs from `model_` alone.
 
@@ -55,6 +73,10 @@ class Task:
     kind: ClassVar[str]  # the key in `_TASKS`
     methods: ClassVar[tuple[str, ...]]
     config_type: ClassVar[type]  # the dataclass that `method` may be an instance of
+
+    def __init_subclass__(cls) -> None:
+        for name in {"fit", "update"} & vars(cls).keys():
+            setattr(cls, name, _fingerprinting(vars(cls)[name]))
 
     def __init__(
         self,
