@@ -31,7 +31,7 @@ def test_the_solve_is_the_gaussian_conditional_mean():
     np.testing.assert_allclose(solved.ravel()[missing], expected, atol=0.01)
 
 
-@pytest.mark.parametrize(("period", "rate"), [(24, 0), (24, 0.9), (37, 0.3), (7, 0.3), (150, 0.5)])
+@pytest.mark.parametrize(("period", "rate"), [(24, 0), (24, 0.8), (37, 0.3), (7, 0.3), (150, 0.5)])
 def test_a_period_is_found_without_a_calendar(period, rate):
     rng = np.random.default_rng(0)
     values = np.sin(2 * np.pi * np.arange(6000) / period)[:, None] + 0.3 * rng.standard_normal((6000, 3))

@@ -48,9 +48,9 @@ def choose_lags(periods: list[int], length: int, channels: int, readings: int, m
 
 
 def fit_autoregression(
-    complete: Array, starts: Array, lags: Array, share: Array, earlier: Autoregression | None = None
+    complete: Array, starts: Array, lags: Array, weight: Array, share: Array, earlier: Autoregression | None = None
 ) -> Autoregression:
-    """Ridge regression of each slot on its lags. `share` is the part of each channel that was read.
+    """Ridge regression of each slot on its lags. `weight` is by slot; `share` is the part of each channel that was read.
 
     Slots that surprise the `earlier` model count for less, as under Student's t, so that outliers do not blur
     the relations that hold for all the rest.
@@ -65,8 +65,9 @@ def fit_autoregression(
         if earlier is not None:
             distance = np.square(lagged @ earlier.filters[-1]).sum(1, keepdims=True)
             lagged *= np.sqrt((FREEDOM + channels) / (FREEDOM + distance))
+        lagged *= np.sqrt(weight[part, None])
         gram += lagged.T @ lagged
-    gram /= max(len(rows), 1)
+    gram /= max(weight[rows].sum(), 1e-9)
     evidence = max(len(rows) * float(share.mean()), 1.0)
     orders = sorted({0, 1, min(2, len(lags)), int(np.sum(lags <= 8)), len(lags) * 2 // 3, len(lags)})
     sizes = [(order + 1) * channels for order in orders]

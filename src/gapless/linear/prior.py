@@ -164,8 +164,12 @@ def fit_prior(
     grows with their level; fills are then medians, so turn it off to minimise squared error.
     `light` gives up some accuracy for a fit and a solve that are several times quicker.
     """
+    knee = _choose_knees(values, starts, clock, tick, seed) if bend else np.zeros(values.shape[1])
+    return _fit(values, starts, clock, tick, seed, knee, light)
+
+
+def _fit(values: Array, starts: Array, clock: Array, tick: int | None, seed: int, knee: Array, light: bool) -> Prior:
     chosen, starts_fitted = segments.sample(starts, fit_slots(values.shape[1]))
-    knee = _choose_knees(values[chosen]) if bend else np.zeros(values.shape[1])
     prior = Prior(knee, *_scaling(_bend(values, knee), starts), tick, per_segment=len(starts) > 2)
     standard, starts, clock = prior.standardise(values[chosen]), starts_fitted, clock[chosen]
 
@@ -193,14 +197,19 @@ def _fit_through_gaps(
     share = 1 - missing.mean(0)
     length = segments.typical_length(starts)
     lags = choose_lags(periods, length, rest.shape[1], int(len(rest) * share.mean()), 5 if light else 14)
+    # Slots with more readings than usual count for more: they show the relations that guesses would blur.
+    holes = missing.mean(1)
+    weight = np.exp(-1.5 * np.maximum(holes - np.quantile(holes, 0.25), 0) / (holes.std() + 1e-9))
     complete = segments.interpolate(rest, starts)
-    model = fit_autoregression(complete, starts, lags, share)
+    model = fit_autoregression(complete, starts, lags, weight, share)
     rounds = int(np.ceil(min(2.0 / max(share.mean(), 0.01) ** 1.5, 1 if light else 20)))
     for left in range(rounds, 0, -1):
         if missing.any():
-            complete = Solver(model, starts).solve(complete, missing, 8, rng)
+            complete = Solver(model, starts).solve(complete, missing, 12, rng)
         # Reweighting shrinks the noise a little, which would compound over many rounds of draws.
-        model = fit_autoregression(np.clip(complete, -12, 12), starts, lags, share, model if left <= 3 else None)
+        model = fit_autoregression(
+            np.clip(complete, -12, 12), starts, lags, weight, share, model if left <= 3 else None
+        )
     return model
 
 
@@ -221,20 +230,33 @@ def _bend(values: Array, knee: Array) -> Array:
     return values
 
 
-def _choose_knees(values: Array) -> Array:
-    """For each channel that is never negative, the `asinh` that makes its steps most likely."""
-    knees = np.zeros(values.shape[1])
-    for channel, column in enumerate(values.T):
-        column = column[~np.isnan(column)]
-        if len(column) < 100 or column.min() < 0 or column.min() == column.max():
-            continue
-        best = np.log(np.abs(np.diff(column)).mean()) - 0.03  # a bend must earn its place
-        for knee in column.mean() * np.array([2, 1, 0.5, 0.25]):
-            steps = np.abs(np.diff(np.arcsinh(column / knee))).mean()
-            cost = np.log(steps + 1e-300) + np.log(np.hypot(column, knee)).mean()
-            if cost < best:
-                best, knees[channel] = cost, knee
-    return knees
+def _choose_knees(values: Array, starts: Array, clock: Array, tick: int | None, seed: int) -> Array:
+    """A bend that suits a channel can break its linear ties to the others, so hidden readings have the last word."""
+    chosen, starts = segments.sample(starts, fit_slots(values.shape[1]))
+    knees, gains = np.array([_best_knee(column[~np.isnan(column)]) for column in values[chosen].T]).T
+    options = np.unique([knees * (gains > margin) for margin in (0.01, 0.03, 0.1)], axis=0)
+    if len(options) == 1 or values.shape[1] > WIDEST_LIGHT_BLOCK:
+        return knees * (gains > 0.03)
+    fewer, starts = segments.sample(starts, 8000)
+    values, clock = values[chosen][fewer], clock[chosen][fewer]
+    hidden = (np.random.default_rng(seed).random(values.shape) < 0.15) & ~np.isnan(values)
+    shown, scale = np.where(hidden, np.nan, values), Scaling.fit(values).scale
+
+    def error(knee: Array) -> float:
+        filled = _fit(shown, starts, clock, tick, seed, knee, light=True).fill(shown, starts, clock, iterations=15)
+        return float(np.abs((filled - values) / scale)[hidden].sum())
+
+    return min(options, key=error)
+
+
+def _best_knee(readings: Array) -> tuple[float, float]:
+    """For a channel that is never negative, the knee that makes its steps most likely, and by how much."""
+    if len(readings) < 100 or readings.min() < 0 or readings.min() == readings.max():
+        return 0.0, 0.0
+    knees = readings.mean() * np.array([[2], [1], [0.5], [0.25]])
+    steps = np.abs(np.diff(np.arcsinh(readings / knees))).mean(1)
+    costs = np.log(steps + 1e-300) + np.log(np.hypot(readings, knees)).mean(1)
+    return knees[costs.argmin(), 0], np.log(np.abs(np.diff(readings)).mean()) - costs.min()
 
 
 def _scaling(values: Array, starts: Array) -> tuple[Array, Array]:

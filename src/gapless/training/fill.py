@@ -1,16 +1,21 @@
-"""Objectives for the two filling networks."""
+"""Training of the two filling networks."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from gapless.linear.kinds import Kind
 from gapless.nn.cinr import CINRCA
 from gapless.nn.corrector import Corrector
-from gapless.training.loop import Objective
+from gapless.training import export
+from gapless.training.devices import seeded
+from gapless.training.fill_graphs import window_graph
+from gapless.training.loop import Objective, Schedule, train
 
+Weights = dict[str, np.ndarray]
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # windows with NaN, the cells to hide, and each row's time
 
 
@@ -69,50 +74,45 @@ class WindowObjective(Objective):
         return float((self.network.impute(truth, shown, times) - truth)[hidden].abs().mean())
 
 
-class Imputing(nn.Module):
-    """CINR-CA's inference, on scaled values with NaN."""
+def _train(objective: Objective, schedule: Schedule, start: Weights | None, run: dict[str, Any]) -> Weights:
+    """From scratch or, more gently, from `start`."""
+    if start:
+        export.set_weights(objective.network, start)
+        steps, decay = schedule.steps // 2 + 1, schedule.weight_decay / 10
+        schedule = replace(schedule, steps=steps, learning_rate=2e-3, weight_decay=decay, keep_start=True)
+    train(objective, schedule, **run, label="learning to fill")
+    return export.weights_of(objective.network)
 
-    def __init__(self, network: CINRCA) -> None:
-        super().__init__()
-        self.network = network
 
-    def forward(self, values: Tensor, times: Tensor | None = None) -> Tensor:
-        return self.network.impute(values, ~values.isnan(), times)
+def train_corrector(
+    sizes: tuple[int, int, int, int],
+    cells: tuple[np.ndarray, ...],
+    held: int,
+    steps: int,
+    start: Weights | None,
+    run: dict[str, Any],
+) -> tuple[Weights, bytes]:
+    """The weights and the graph of `Corrector(*sizes)`."""
+    with seeded(run["seed"]):
+        network = Corrector(*sizes)
+    objective = CorrectorObjective(network, (*cells[:3], cells[3] / cells[3].mean()), held, batch=1024)
+    schedule = Schedule(steps, 4e-3, weight_decay=1.0, checks=4, averaging=0.1, keep_start=True)
+    weights, axes = _train(objective, schedule, start, run), {0: "cell"}
+    inputs = {"features": (objective.features[:2].float(), axes), "channel": (objective.channel[:2], axes)}
+    return weights, export.to_onnx(network, inputs, {"correction": axes, "spread": axes})
 
 
-class Standalone(nn.Module):
-    """CINR-CA between raw float64 readings and the user's units, for a graph that runs with nothing around it.
-
-    A column's learned limits and rounding hold in each window whose own readings obey them.
-    """
-
-    def __init__(
-        self, network: CINRCA, centre: np.ndarray, scale: np.ndarray, kinds: list[Kind], bounds: np.ndarray
-    ) -> None:
-        super().__init__()
-        self.imputing = Imputing(network)
-        self.centre, self.scale, self.bounds = torch.tensor(centre), torch.tensor(scale), torch.tensor(bounds.T)
-        self.circular = torch.tensor([kind.circular for kind in kinds])
-        self.directions = self.circular.nonzero()[:, 0]
-        self.cosine_of = self.circular.cumsum(0) + len(kinds) - 1
-        rules = [[kind.low, kind.high, None if kind.decimals is None else 10**kind.decimals] for kind in kinds]
-        self.low, self.high, self.grain = torch.tensor(np.array(rules, float).T)  # NaN where there is no rule
-
-    def forward(self, readings: Tensor) -> Tensor:
-        angles = (readings * (np.pi / 180)).float()
-        values = torch.where(self.circular, angles.sin().double(), readings)
-        values = torch.cat([values, angles.cos().double()[..., self.directions]], dim=-1)
-        channels = self.imputing(((values - self.centre) / self.scale).float()).double() * self.scale + self.centre
-        filled = channels[..., : readings.shape[-1]]
-        degrees = torch.atan2(filled.float(), channels[..., self.cosine_of].float()).double() * (180 / np.pi)
-        filled = torch.where(self.circular, degrees, filled)
-
-        def unless_broken(broken: Tensor, rule: Tensor) -> Tensor:
-            return torch.where(broken.any(1, keepdim=True), torch.nan, rule)
-
-        grain = unless_broken((readings * self.grain - (readings * self.grain).round()).abs() > 1e-3, self.grain)
-        filled = torch.where(grain.isnan(), filled, (filled * grain).round() / grain)
-        filled = torch.where(self.circular & (filled < 0), filled + 360, filled)
-        filled = torch.where(filled < unless_broken(readings < self.low, self.low), self.low, filled)
-        filled = torch.where(filled > unless_broken(readings > self.high, self.high), self.high, filled)
-        return torch.where(readings.isnan(), filled.maximum(self.bounds[0]).minimum(self.bounds[1]), readings)
+def train_windows(
+    sizes: dict[str, Any],
+    draw: Callable[[np.random.Generator], Batch],
+    held: Batch,
+    balance: tuple[float, float],
+    steps: int,
+    start: Weights | None,
+    run: dict[str, Any],
+) -> tuple[Weights, bytes]:
+    """The weights and the graph of `CINRCA(**sizes)`."""
+    with seeded(run["seed"]):
+        network = CINRCA(**sizes)
+    weights = _train(WindowObjective(network, draw, held, *balance), Schedule(steps, 1e-2, muon=True), start, run)
+    return weights, window_graph(network, held[0].shape[1])

@@ -10,6 +10,7 @@ from gapless.linear.segments import Array
 OCTAVES = 9  # gaps of 1, 2, 3-4, 5-8 and so on; the last is over 128
 FEWEST = 20  # held-out cells; with fewer, nothing but a straight line can be justified
 _STAGES = np.array([0, 0.5, 1, 1.5, 2], np.float32)
+_POWERS = np.linspace(0, 0.7, 15)
 _BANDS = ([0, 1], [2, 3, 4], [5, 6, 7, 8])
 
 
@@ -19,6 +20,7 @@ class Cells:
 
     channel: Array
     gap: Array  # its length in steps, doubled where it has a reading on one side only
+    depth: Array  # how far it is from readings: a random walk's variance there, in steps
     line: Array
     prior: Array
     network: Array
@@ -38,8 +40,8 @@ class Cells:
 @dataclass(frozen=True)
 class Calibration:
     stages: Array  # [channel, octave]
-    factors: Array  # [channel, octave]: half an interval's width, over the cell's `spread`
-    limits: Array  # the longest gap that was validated, and the half width of a guess that knows nothing
+    factors: Array  # [channel, octave]: half an interval's width, over `spread * depth**power`
+    constants: Array  # the power, the longest gap validated, and the half width of a guess that knows nothing
 
     @classmethod
     def fit(cls, cells: Cells, truth: Array, channels: int, coverage: float, stages: str) -> "Calibration":
@@ -47,17 +49,21 @@ class Calibration:
         chosen = np.full((channels, OCTAVES), 2 if stages == "network" else 0, np.float32)
         blind = NormalDist().inv_cdf((1 + coverage) / 2)
         if len(truth) < FEWEST:
-            return cls(chosen, np.full((channels, OCTAVES), blind, np.float32), np.array([np.inf, blind]))
+            return cls(chosen, np.full((channels, OCTAVES), blind, np.float32), np.array([0, np.inf, blind]))
         if stages != "network":
             chosen = _choose_stages(cells, truth, channels, _STAGES[:3] if stages == "prior" else _STAGES)
         error = np.abs(cells.at(chosen[cells.channel, cells.octave]) - truth) / cells.spread
-        factors = _conformal_factors(cells, error, channels, coverage, rising=stages != "any")
-        return cls(chosen, factors, np.array([np.quantile(cells.gap, 0.98), blind]))
+        # The power that makes the errors most likely, if they follow Laplace's law.
+        power = min(
+            _POWERS, key=lambda p: np.log(np.mean(error / cells.depth**p) + 1e-30) + p * np.log(cells.depth).mean()
+        )
+        factors = _conformal_factors(cells, error / cells.depth**power, channels, coverage)
+        return cls(chosen, factors, np.array([power, np.quantile(cells.gap, 0.98), blind]))
 
     def apply(self, cells: Cells) -> tuple[Array, Array]:
         """Each cell's stage, and half the width of its interval."""
-        octave, (longest, blind) = cells.octave, self.limits
-        half = self.factors[cells.channel, octave] * cells.spread
+        octave, (power, longest, blind) = cells.octave, self.constants
+        half = self.factors[cells.channel, octave] * cells.spread * np.minimum(cells.depth, longest) ** power
         # Past the gaps that were validated, doubt grows as a random walk's does, up to the readings' own spread.
         grown = np.minimum(half * np.sqrt(np.maximum(cells.gap / longest, 1)), blind * cells.unit)
         return self.stages[cells.channel, octave], np.maximum(half, grown)
@@ -85,7 +91,7 @@ def _choose_stages(cells: Cells, truth: Array, channels: int, options: Array) ->
     return options[chosen]
 
 
-def _conformal_factors(cells: Cells, error: Array, channels: int, coverage: float, rising: bool) -> Array:
+def _conformal_factors(cells: Cells, error: Array, channels: int, coverage: float) -> Array:
     """A factor for each channel, times the quantile of the errors in gaps of about each length."""
     octave = cells.octave
     by_octave = _quantiles(error, octave, cells.gap, coverage)
@@ -95,8 +101,6 @@ def _conformal_factors(cells: Cells, error: Array, channels: int, coverage: floa
         own = relative[cells.channel == channel]
         by_channel[channel] = max(np.quantile(own, coverage), 1e-4) ** (len(own) / (len(own) + 10))
     by_octave = _quantiles(error / by_channel[cells.channel], octave, cells.gap, coverage)
-    if rising:
-        by_octave = np.maximum.accumulate(by_octave)
     return np.outer(by_channel, by_octave).astype(np.float32)
 
 

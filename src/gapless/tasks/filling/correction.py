@@ -1,8 +1,8 @@
 """Train and run the corrector network on the linear prior's residual."""
 
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from gapless.tasks.filling.context import Context, Layout
 from gapless.tasks.filling.grid import Grid, Network, Run, Split
 from gapless.tasks.filling.practice import practice_gaps
 
-TRAINING_CELLS = 450_000
+WIDTH = 96
+MOST_STEPS = 3000
+TRAINING_CELLS = 600_000
 MOST_DRAWS = 40
 MOST_WORKERS = 4
 DRAW_CELLS = 600_000
@@ -25,60 +27,38 @@ BLOCK = 2048  # cells described at once
 
 def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Network | None) -> Network:
     """Learn from a table in standard units. Its held-out readings are context in training, but never targets."""
-    import torch
-
-    from gapless.nn.corrector import Corrector
-    from gapless.training import devices, export, loop
-    from gapless.training.fill import CorrectorObjective
-
-    grid, held_out, (trial, held) = split.grid, split.held, split.trial()
+    trial, held = split.trial()
     shown = trial.hiding(held)
     solution = prior.solve(shown.values, shown.starts, shown.clock)
     layout = Layout(**earlier.extras) if earlier else Layout.fit(prior, solution, ~np.isnan(shown.values))
-    steps = config.steps or int(np.clip(np.sum(~np.isnan(grid.values)) / 40, 300, 1500))
-    parts = _draws(prior, layout, grid, held_out, config.hide, min(TRAINING_CELLS, 300 * steps), run["seed"])
+    readings = int(np.sum(~np.isnan(split.grid.values)))
+    steps = config.steps or min(readings // 20, 600 + readings // 160, MOST_STEPS)
+    wanted = min(TRAINING_CELLS, 300 * steps)
+
+    def draw(number: int) -> list[Array]:
+        """Examples under fresh gaps. The prior is solved again for each set, so that it never sees the answers."""
+        rng = np.random.default_rng([run["seed"], 1, number])
+        most = int(np.clip(DRAW_CELLS // len(layout.noise), 2000, 20_000))
+        slots, starts = segments.sample(split.grid.starts, most, rng.random())
+        part = Grid(split.grid.values[slots], starts, split.grid.clock[slots])
+        hidden = practice_gaps(np.isnan(part.values), config.hide, rng) & ~split.held[slots]
+        solved = prior.solve(part.hiding(hidden).values, starts, part.clock, iterations=20)
+        return _examples(prior, layout, part, hidden, solved, wanted // 2, rng)
+
+    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS)) as pool:
+        parts = list(pool.map(draw, range(2)))
+        count = math.ceil(2 * wanted / max(sum(len(part[0]) for part in parts), 1))
+        later = pool.map(draw, range(2, min(count, MOST_DRAWS)))
+        from gapless.training.fill import train_corrector  # torch loads while the draws run
+
+        parts += later
     parts.append(_examples(prior, layout, trial, held, solution, HELD_CELLS, np.random.default_rng(run["seed"])))
     cells, validating = tuple(np.concatenate(column) for column in zip(*parts, strict=True)), len(parts[-1][0])
     del parts
-    cells[3][:] /= cells[3].mean()
-
-    width = earlier.width if earlier else config.width or 128
-    with devices.seeded(run["seed"]):
-        network = Corrector(cells[0].shape[1], layout.evidence, grid.values.shape[1], width)
-    schedule = loop.Schedule(steps, 4e-3, weight_decay=1.0, checks=5, patience=5, averaging=0.1, keep_start=True)
-    if earlier:
-        export.set_weights(network, earlier.weights)
-        schedule = replace(schedule, steps=steps // 2 + 1, learning_rate=2e-3, weight_decay=0.1)
-    loop.train(CorrectorObjective(network, cells, validating, 1024), schedule, **run, label="learning to fill")
-    axes = {0: "cell"}
-    inputs = {
-        "features": (torch.from_numpy(cells[0][:2]).float(), axes),
-        "channel": (torch.from_numpy(cells[1][:2]), axes),
-    }
-    graph = export.to_onnx(network, inputs, {"correction": axes, "spread": axes})
-    return Network("corrector", width, export.weights_of(network), {"network": graph}, vars(layout))
-
-
-def _draws(
-    prior: Prior, layout: Layout, grid: Grid, held_out: Array, rate: float, wanted: int, seed: int
-) -> list[list[Array]]:
-    """Examples under fresh gaps. The prior is solved again for each set, so that it never sees the answers."""
-    import torch
-
-    def draw(number: int) -> list[Array]:
-        rng = np.random.default_rng([seed, 1, number])
-        slots, starts = segments.sample(
-            grid.starts, int(np.clip(DRAW_CELLS // len(layout.noise), 2000, 20_000)), rng.random()
-        )
-        part = Grid(grid.values[slots], starts, grid.clock[slots])
-        hidden = practice_gaps(np.isnan(part.values), rate, rng) & ~held_out[slots]
-        solution = prior.solve(part.hiding(hidden).values, part.starts, part.clock, iterations=20)
-        return _examples(prior, layout, part, hidden, solution, wanted // 2, rng)
-
-    with one_blas_thread(), ThreadPoolExecutor(min(torch.get_num_threads(), MOST_WORKERS)) as pool:
-        first = list(pool.map(draw, range(2)))
-        count = math.ceil(2 * wanted / max(sum(len(part[0]) for part in first), 1))
-        return first + list(pool.map(draw, range(2, min(count, MOST_DRAWS))))
+    width = earlier.width if earlier else config.width or WIDTH
+    sizes = cells[0].shape[1], layout.evidence, len(layout.noise), width
+    weights, graph = train_corrector(sizes, cells, validating, steps, earlier.weights if earlier else None, run)
+    return Network("corrector", width, weights, {"network": graph}, vars(layout))
 
 
 def _examples(

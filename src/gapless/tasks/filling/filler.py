@@ -72,12 +72,14 @@ class Filler:
         observed = ~np.isnan(grid.values[:, channel, None])
         before, after = (side[slots, 0] for side in segments.nearest(observed, grid.starts))
         gap = segments.gap_lengths(observed, grid.starts)[slots, 0] * (1 + ((before < 0) | (after < 0)))
+        closeness = (before >= 0) / np.maximum(slots - before, 1) + (after >= 0) / np.maximum(after - slots, 1)
+        depth = 1 / np.maximum(closeness, 1 / gap)
         prior, network, spread, unit = (
             x[slots, channel] for x in (guesses.prior, guesses.network, guesses.spread, guesses.unit)
         )
         index, line = np.full(len(slots), channel), grid.line(channel)[slots]
         line = np.where(np.isnan(line), self.prior.restore(prior, index), line)
-        return Cells(index, gap, self.prior.standardise(line, index), prior, network, spread, unit), line
+        return Cells(index, gap, depth, self.prior.standardise(line, index), prior, network, spread, unit), line
 
     def fill(self, grid: Grid, wanted: Array) -> Iterator[Answer]:
         if wanted.any():

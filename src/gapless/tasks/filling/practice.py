@@ -5,7 +5,6 @@ import numpy as np
 from gapless.linear import segments
 from gapless.linear.segments import Array
 
-
 LONGEST = 256
 
 

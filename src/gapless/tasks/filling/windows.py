@@ -19,11 +19,7 @@ WINDOWS_AT_ONCE = 64
 
 def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Network | None) -> Network:
     """Learn from a table in standard units. The prior only scales the readings."""
-    import torch
-
-    from gapless.nn.cinr import CINRCA
-    from gapless.training import devices, export, loop
-    from gapless.training.fill import Batch, Imputing, WindowObjective
+    from gapless.training.fill import Batch, train_windows
 
     grid, (trial, held) = split.shown(), split.trial()
     channels, length = grid.values.shape[1], min(config.window, max(int(np.diff(grid.starts).max()), 2))
@@ -43,37 +39,24 @@ def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Ne
     step = len(begins) // 256 + 1
     slots, truth, times = _cut(trial, begins[::step], ends[::step], length, prior.tick)
     width = earlier.width if earlier else config.width or 2 * config.heads * int(np.clip(channels, 4, 16))
-    with devices.seeded(run["seed"]):
-        network = CINRCA(channels, width, config.heads, config.layers, 2 * width, config.local)
     steps = config.steps or int(np.clip(len(first) / 10, 200, 1500))
-    schedule = loop.Schedule(steps, 1e-2, muon=True)
-    if earlier:
-        export.set_weights(network, earlier.weights)
-        schedule = loop.Schedule(steps // 2 + 1, 2e-3, muon=True, keep_start=True)
-    objective = WindowObjective(network, draw, (truth, held[slots], times), config.alpha, config.beta)
-    loop.train(objective, schedule, **run, label="learning to fill")
-    axes = {0: "batch", 1: "time"}
-    example = torch.full((2, length, channels), torch.nan), torch.zeros(2, length)
-    graph = export.to_onnx(
-        Imputing(network), {"values": (example[0], axes), "times": (example[1], axes)}, {"filled": axes}
-    )
-    return Network("cinr-ca", width, export.weights_of(network), {"network": graph}, {"window": np.array([length])})
+    batch, balance = (truth, held[slots], times), (config.alpha, config.beta)
+    start = earlier.weights if earlier else None
+    weights, graph = train_windows(_sizes(channels, width, config), draw, batch, balance, steps, start, run)
+    return Network("cinr-ca", width, weights, {"network": graph}, {"window": np.array([length])})
 
 
 def standalone(network: Network, prior: Prior, columns: Columns, config: ImputerConfig) -> bytes:
     """A graph from raw `readings[batch, time, column]` with NaN to `filled`, in the user's units."""
-    import torch
+    from gapless.training.fill_graphs import standalone_graph
 
-    from gapless.nn.cinr import CINRCA
-    from gapless.training import export
-    from gapless.training.fill import Standalone
+    sizes, length = _sizes(len(prior.scale), network.width, config), int(network.extras["window"][0])
+    return standalone_graph(sizes, network.weights, length, prior, columns.kinds, np.array(columns.bounds, float))
 
-    module = CINRCA(len(prior.scale), network.width, config.heads, config.layers, 2 * network.width, config.local)
-    export.set_weights(module, network.weights)
-    axes = {0: "batch", 1: "time"}
-    example = torch.full((2, int(network.extras["window"][0]), len(columns.kinds)), torch.nan, dtype=torch.float64)
-    whole = Standalone(module, prior.centre, prior.scale, columns.kinds, np.array(columns.bounds, float))
-    return export.to_onnx(whole, {"readings": (example, axes)}, {"filled": axes})
+
+def _sizes(channels: int, width: int, config: ImputerConfig) -> dict[str, Any]:
+    chosen = {name: getattr(config, name) for name in ("heads", "layers", "local")}
+    return {"channels": channels, "width": width, "hidden": 2 * width, **chosen}
 
 
 def _cover(starts: Array, length: int, stride: int) -> tuple[Array, Array]:
