@@ -3,6 +3,9 @@
 import hashlib
 import logging
 import math
+import time
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +15,12 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from gapless.atomic import replacing
+from gapless.errors import GaplessError, GaplessWarning
+from gapless.training.devices import from_first
 
 log = logging.getLogger("gapless")
+
+_LONGEST_UNSAVED = 30  # seconds
 
 
 @dataclass
@@ -28,16 +35,24 @@ class Standing:
 
 
 class Checkpoint:
-    """One file in `folder`, named after the starting weights, data and settings, so that no other fit resumes it."""
+    """One file in `folder`, named after the run's `identity`, so that no other run resumes it.
 
-    def __init__(self, folder: str | None, objective: nn.Module, settings: object) -> None:
-        self.path = None
+    It outlives its run: a fit has several, and one that is resumed passes straight through those that finished.
+    """
+
+    def __init__(self, folder: str | None, identity: Iterable[bytes]) -> None:
+        self.path, self._written = None, time.monotonic()
         if folder is not None:
-            digest = hashlib.sha256(repr((settings, objective)).encode())
-            for tensor in (*objective.parameters(), *objective.buffers()):
-                digest.update(tensor.detach().cpu().contiguous().numpy().tobytes())
+            if Path(folder).is_file():
+                raise GaplessError(f"checkpoints go in a folder, and {folder} is a file; name a folder")
+            digest = hashlib.sha256()
+            for part in identity:
+                digest.update(part)
             Path(folder).mkdir(parents=True, exist_ok=True)
-            self.path = Path(folder) / f"{digest.hexdigest()[:24]}.safetensors"
+            self.path = Path(folder) / f"{digest.hexdigest()[:24]}.checkpoint"
+
+    def is_due(self) -> bool:
+        return self.path is not None and time.monotonic() - self._written > _LONGEST_UNSAVED
 
     def write(self, standing: Standing, weights: list[nn.Parameter], optimizers: list[Optimizer]) -> None:
         if self.path is None:
@@ -50,16 +65,28 @@ class Checkpoint:
         for optimizer in optimizers:
             for index, moments in optimizer.state_dict()["state"].items():
                 tensors |= {f"{type(optimizer).__name__}/{index}/{name}": value for name, value in moments.items()}
+        content = safetensors.torch.save({name: value.detach().cpu().contiguous() for name, value in tensors.items()})
         with replacing(self.path) as temporary:
-            temporary.write_bytes(
-                safetensors.torch.save({name: t.detach().contiguous() for name, t in tensors.items()})
-            )
+            temporary.write_bytes(hashlib.sha256(content).digest() + content)
+        self._written = time.monotonic()
+
+    def _read(self) -> bytes | None:
+        if self.path is None or not self.path.exists():
+            return None
+        stored = self.path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+        warnings.warn(
+            f"the checkpoint {self.path} is damaged, so this stage starts again", GaplessWarning, stacklevel=2
+        )
+        return None
 
     @torch.no_grad()
     def resume(self, standing: Standing, weights: list[nn.Parameter], optimizers: list[Optimizer]) -> bool:
-        if self.path is None or not self.path.exists():
+        """Only the first process of a job has a folder, so machines need share none."""
+        if (content := from_first(self._read())) is None:
             return False
-        tensors = safetensors.torch.load(self.path.read_bytes())
+        tensors = safetensors.torch.load(content)
         step, best_step, standing.best_score = tensors["standing"].tolist()
         standing.step, standing.best_step = int(step), int(best_step)
         for kind, values in (("live", weights), ("averaged", standing.averaged), ("best", standing.best)):
@@ -73,7 +100,3 @@ class Checkpoint:
             optimizer.load_state_dict(state)
         log.info("resuming from step %d", standing.step)
         return True
-
-    def remove(self) -> None:
-        if self.path is not None:
-            self.path.unlink(missing_ok=True)

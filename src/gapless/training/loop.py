@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from gapless.errors import GaplessError
 from gapless.training.checkpoint import Checkpoint, Standing
-from gapless.training.devices import choose_device, join_job, seeded
+from gapless.training.devices import choose_device, from_first, join_job, seeded
 from gapless.training.optimizers import make_optimizers
 
 
@@ -69,14 +70,14 @@ def train(
     """Train the parameters that require gradients, and leave the best validated weights in place, on the CPU."""
     place = choose_device(device)
     rank, processes = join_job(place)
-    saved = Checkpoint(checkpoint, objective, (schedule, seed, processes))
+    saved = Checkpoint(checkpoint if rank == 0 else None, _identity(objective, schedule, seed, processes))
     objective.to(place)
     weights = [weight for weight in objective.parameters() if weight.requires_grad]
     optimizers = make_optimizers(weights, schedule.weight_decay, schedule.muon)
     standing = Standing(averaged=_copies(weights), best=_copies(weights))
     if not saved.resume(standing, weights, optimizers) and schedule.keep_start:
-        standing.best_score = _validate(objective)
-    model: nn.Module = objective
+        standing.best_score = from_first(_validate(objective))
+    model: nn.Module = objective.train()
     if processes > 1:
         model = nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=True)
     interval = math.ceil(schedule.steps / schedule.checks)
@@ -102,22 +103,30 @@ def train(
                 memory = min(schedule.averaging * schedule.steps, standing.step / 4)
                 torch._foreach_lerp_(standing.averaged, [*weights], 1 / max(1.0, memory))
             if standing.step % interval == 0 or standing.step == schedule.steps:
-                _check(objective, weights, standing, processes)
-                if rank == 0:
-                    saved.write(standing, weights, optimizers)
+                _check(objective, weights, standing)
+                saved.write(standing, weights, optimizers)
+            elif saved.is_due():
+                saved.write(standing, weights, optimizers)
             progress.update(bar, completed=standing.step)
 
     if not math.isfinite(standing.best_score):
         raise GaplessError("training gave no finite validation error; look for extreme values in the table")
     _assign(weights, standing.best)
     objective.cpu().eval()
-    if rank == 0:
-        saved.remove()
     return Outcome(standing.best_score, standing.best_step)
 
 
+def _identity(objective: Objective, *settings: object) -> Iterator[bytes]:
+    """What tells this run from any other. The two losses stand for the data and damage that are not in buffers."""
+    with seeded(0), torch.no_grad():
+        losses = float(objective.train()(np.random.default_rng(0))), _validate(objective)
+    yield repr((settings, objective, [f"{loss:.5g}" for loss in losses])).encode()
+    for tensor in (*objective.parameters(), *objective.buffers()):
+        yield tensor.detach().cpu().numpy().tobytes()
+
+
 def _has_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported()
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def _copies(weights: list[nn.Parameter]) -> list[Tensor]:
@@ -135,13 +144,11 @@ def _validate(objective: Objective) -> float:
     return float(objective.eval().validate())
 
 
-def _check(objective: Objective, weights: list[nn.Parameter], standing: Standing, processes: int) -> None:
+def _check(objective: Objective, weights: list[nn.Parameter], standing: Standing) -> None:
     """Validate the averaged weights, and note them if they are the best so far."""
     live = _copies(weights)
     _assign(weights, standing.averaged)
-    score = [_validate(objective)]
-    if processes > 1:  # all must stop on the same step
-        torch.distributed.broadcast_object_list(score)
-    if score[0] < standing.best_score:
-        standing.best, standing.best_score, standing.best_step = _copies(weights), score[0], standing.step
+    score = from_first(_validate(objective))  # all must stop on the same step
+    if score < standing.best_score:
+        standing.best, standing.best_score, standing.best_step = _copies(weights), score, standing.step
     _assign(weights, live)
