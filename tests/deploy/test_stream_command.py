@@ -129,6 +129,11 @@ def test_bad_csv_rows_are_reported(stream):
         assert said in printed.err
 
 
+def test_a_new_header_takes_effect(stream):
+    first = "pump,flow,heat,mode\na,9,58,low\n"
+    assert stream(first + "pump,heat,flow,mode\na,60,10,low\n").out == stream(first + "a,10,60,low\n").out
+
+
 def test_input_with_no_answer_or_the_wrong_model_fails(stream):
     assert "no line could be answered" in stream("a,b\n1,2\n", status=1).err
     assert "gapless fit estimate or forecast" in stream("", model="fill", status=1).err

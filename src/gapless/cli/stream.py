@@ -1,6 +1,7 @@
 """`gapless stream`."""
 
 import argparse
+import io
 import re
 import sys
 import time
@@ -65,6 +66,8 @@ def _run(args: argparse.Namespace) -> None:
     from gapless.serve.roster import Roster
 
     engine = options.load_model(args.model, "estimate", "forecast").engine_
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # no stream's name may end the others
     form = Form(args.time, args.series, args.tag, args.value, args.date_order, args.time_format, args.missing)
     decoder = Decoder(engine.schema, form)
     feed = Feed(

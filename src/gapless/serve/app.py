@@ -1,6 +1,7 @@
 """`gapless serve`: one model behind HTTP."""
 
 import asyncio
+import gc
 import logging
 import socket
 import warnings
@@ -14,6 +15,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gapless import __version__
 from gapless.errors import GaplessError, GaplessWarning
@@ -90,6 +92,24 @@ class _Service:
         return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
+class _Shortcut:
+    """Takes single updates straight to their route's handler: FastAPI's routing costs more than a batched update."""
+
+    def __init__(self, app: ASGIApp, route: Any) -> None:
+        self._app, self._route = app, route
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or not scope["path"].startswith("/streams/"):
+            return await self._app(scope, receive, send)
+        scope.update(route=self._route, path_params={"id": scope["path"].removeprefix("/streams/")})
+        request = Request(scope, receive)
+        try:
+            response = await self._route.endpoint(request)
+        except HTTPException as error:
+            response = await _problem(request, error)
+        await response(scope, receive, send)
+
+
 def _add_streams(app: FastAPI, streams: LiveStreams, engine: Any, max_body: int) -> None:
     described = openapi.stream_operations(engine.schema, engine.columns)
 
@@ -97,6 +117,8 @@ def _add_streams(app: FastAPI, streams: LiveStreams, engine: Any, max_body: int)
     async def update_one(request: Request) -> Response:
         answer = await streams.update_one(request.path_params["id"], parse_json(await read_body(request, max_body)))
         return reply(answer, answer["code"] if isinstance(answer, Refusal) else 200)
+
+    app.add_middleware(_Shortcut, route=app.routes[-1])
 
     @app.post("/streams", summary="Update many streams, each on its own", openapi_extra=described["many"])
     async def update_many(request: Request) -> Response:
@@ -170,5 +192,6 @@ def serve(model: Any, host: str = "127.0.0.1", port: int = 8000, settings: Serve
         app, log_level="warning", access_log=False, lifespan="on", ws="none", timeout_graceful_shutdown=_GRACE
     )
     log.info("serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+    gc.freeze()  # or every large request would set off a walk through all that the libraries hold
     with listener:
         uvicorn.Server(config).run([listener])

@@ -7,6 +7,8 @@ import shutil
 import warnings
 import zlib
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,10 @@ import pyarrow.parquet as parquet
 from threadpoolctl import threadpool_limits
 
 from gapless.errors import GaplessError, GaplessWarning, listed
+from gapless.linear.kinds import Kind
+from gapless.records import restore
 from gapless.serve.cluster import connected
+from gapless.table.frames import to_values
 from gapless.table.schema import level_name
 from gapless.tasks.base import load
 
@@ -57,6 +62,8 @@ def run_folder(
     unfinished.mkdir()
     try:
         with connected(address, workers) as ray:
+            if model.kind == "fill" and not per_file:
+                model = _with_folder_wide_rules(ray, model, root, files)
             shared, answer = ray.put(model), ray.remote(_answer)
             if per_file:
                 jobs = [answer.remote(shared, unfinished / file.relative_to(root), root, file) for file in files]
@@ -111,7 +118,26 @@ def _shuffled(ray: Any, root: Path, files: list[Path], series: str | None, count
     return [list(pieces) for pieces in zip(*(split.remote(root, file, series, count) for file in files), strict=True)]
 
 
-def _gathered(ray: Any, jobs: list[Any]) -> list[tuple[int, list[str]]]:
+def _with_folder_wide_rules(ray: Any, imputer: Any, root: Path, files: list[Path]) -> Any:
+    """An imputer drops a learned limit or rounding that its table breaks anywhere, so every part must know of it."""
+    learned = [restore(Kind, kind) for kind in imputer.model_.facts["kinds"]]
+    admit, shared = ray.remote(_admitted), ray.put(dict(zip(imputer.schema_.sensors, learned, strict=True)))
+    by_file = _gathered(ray, [admit.remote(shared, root, file) for file in files])
+
+    def loosest(kinds: tuple[Kind, ...]) -> Kind:
+        rules = {rule: [getattr(kind, rule) for kind in kinds] for rule in ("low", "high", "decimals")}
+        return replace(kinds[0], **{rule: None if None in found else max(found) for rule, found in rules.items()})
+
+    facts = imputer.model_.facts | {"kinds": [loosest(kinds) for kinds in zip(*by_file, strict=True)]}
+    return copy(imputer)._adopt(replace(imputer.model_, facts=facts))
+
+
+def _admitted(kinds: dict[str, Kind], root: Path, file: Path) -> list[Kind]:
+    values = to_values(_read(root, file).to_pandas(), list(kinds), {})
+    return [kind.admitting(column) for kind, column in zip(kinds.values(), values.T, strict=True)]
+
+
+def _gathered(ray: Any, jobs: list[Any]) -> list[Any]:
     try:
         return ray.get(jobs)
     except BaseException as error:

@@ -33,7 +33,7 @@ class LoggerTimes:
             return [*self.read(rows[: len(rows) // 2]), *self.read(rows[len(rows) // 2 :])]
 
     def _times(self, rows: list[dict[str, str]]) -> list[Any]:
-        table = pa.table({name: pa.array([row[name] or None for row in rows], pa.string()) for name in self._names})
+        table = pa.table({name: pa.array([row.get(name) or None for row in rows], pa.string()) for name in self._names})
         parts = self._parts
         if not parts and self._names:
             kinds = {name: column_kind(table[name]) for name in self._names}
@@ -53,5 +53,5 @@ class LoggerTimes:
 
 
 def _unreadable(row: dict[str, str], parts: Parts) -> GaplessError:
-    cells = listed(row[name] for name in parts.values())
+    cells = listed(row.get(name, "") for name in parts.values())
     return GaplessError(f"cannot read the time {cells:.60}; mend it, or describe it with --time-format")

@@ -47,7 +47,7 @@ class Decoder:
         self.series = form.series or schema.series
         self.time_keys = form.time or list(dict.fromkeys([schema.time or "time", "time"]))
         self.header: list[str] | None = None
-        self._separator, self._width = ",", 0
+        self._names, self._separator, self._width = set[str](), ",", 0
         self._inputs, self._sensors = set(schema.columns), set(schema.sensors)
         self._markers = {name: _spellings([*schema.markers.get(name, ()), *form.missing]) for name in schema.columns}
         self._may_be_csv = True
@@ -79,16 +79,18 @@ class Decoder:
 
     def _fields(self, line: str) -> tuple[dict[str, Any], str | None] | None:
         """A line's names and values, and its topic. None for a header."""
-        if line.lstrip().startswith("{"):
-            self._may_be_csv = False
-            return _json_object(line), None
         if self.header is not None:
             cells = _cells(line, self._separator)
-            if not any(cells) or cells == self.header:
+            # A logger that restarts writes its header again, and perhaps in another order.
+            is_header = 2 * len(self._names.intersection(cells)) > len(self._names)
+            if not any(cells) or (is_header and self._take_header(line)):
                 return None
             if len(cells) != len(self.header) and (len(cells) < self._width or any(cells[len(self.header) :])):
                 raise GaplessError(f"{len(cells)} cells under a header of {len(self.header)}; send whole rows")
             return dict(zip(self.header, cells, strict=False)), None
+        if line.lstrip().startswith("{"):
+            self._may_be_csv = False
+            return _json_object(line), None
         if self._may_be_csv and self._take_header(line):
             return None
         topic, brace, rest = line.partition(" {")
@@ -110,7 +112,7 @@ class Decoder:
         is_long = {self.form.tag, self.form.value} <= set(header)
         if not is_long and self._inputs.isdisjoint(header):
             return False
-        self.header, self._separator = header, separator
+        self.header, self._names, self._separator = header, set(header) - {""}, separator
         self._width = max(place for place, name in enumerate(header, 1) if name)
         if not is_long and (absent := [name for name in self.schema.columns if name not in header]):
             warnings.warn(f"no column {listed(absent)} in the header: counted as missing", GaplessWarning, stacklevel=2)

@@ -77,8 +77,8 @@ class Roster:
         return {key: refused.get(key) or answers[key] for key in readings}
 
     def _barred(self, key: Any) -> Refusal | None:
-        if isinstance(key, str) and len(key) > LONGEST_ID:
-            return Refusal(error=f"a stream's id has {len(key):,} characters; keep to {LONGEST_ID}")
+        if isinstance(key, str) and not 0 < len(key) <= LONGEST_ID:
+            return Refusal(error=f"a stream's id has {len(key):,} characters; give 1 to {LONGEST_ID}")
         if key in self._evicted:
             del self._evicted[key]
             return Evicted(error=f"stream {key!r} was evicted while silent; send this reading again to start afresh")

@@ -1,6 +1,8 @@
 """Whole tables over HTTP: JSON rows, JSON columns or CSV in, and the same form out."""
 
 import io
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,16 +29,18 @@ def answer_table(model: Any, body: bytes, is_csv: bool) -> Response:
     allowed = {"rows", "columns", *(("future", "level") if model.kind == "forecast" else ())}
     if unknown := request.keys() - allowed:
         raise GaplessError(f"this request takes no {min(unknown)!r:.40}; {_FORMS}")
-    frame = _from_csv(body) if is_csv else _to_frame(request.get("rows", request.get("columns")))
+    # Other tasks give the times back, so they keep their spelling.
+    time = model.schema_.time if model.kind == "forecast" else None
+    frame = _from_csv(body) if is_csv else _to_frame(request.get("rows", request.get("columns")), time)
     _check_size(frame, model)
     result = _run(model, frame, request)
     if is_csv:
         return Response(result.to_csv(index=False), media_type="text/csv")
-    columns = {name: _plain(column) for name, column in result.items()}
+    columns = _plain(result)
     absent = [name for name in model.schema_.columns if name not in frame.columns]
     if "columns" in request:
         return reply({"columns": columns, "absent": absent})
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    rows = [dict(zip(columns, row, strict=False)) for row in zip(*columns.values(), strict=True)]
     return reply({"rows": rows, "absent": absent})
 
 
@@ -60,19 +64,19 @@ def _from_csv(body: bytes) -> pd.DataFrame:
         raise HTTPException(400, "the body is not UTF-8 text; send CSV in UTF-8") from None
 
 
-def _to_frame(table: Any) -> pd.DataFrame:
+def _to_frame(table: Any, time: str | None = None) -> pd.DataFrame:
     if isinstance(table, list) and all(type(row) is dict for row in table):
-        names = dict.fromkeys(name for row in table for name in row)
+        names = dict.fromkeys(chain.from_iterable(table))
         _check_cells(len(names) * len(table))
         table = {name: [row.get(name) for row in table] for name in names}
     if not isinstance(table, dict) or not all(type(column) is list for column in table.values()):
         raise GaplessError(_FORMS)
     if len(set(map(len, table.values()))) > 1:
         raise GaplessError("the columns differ in length; give each a value or null for every row")
-    return pd.DataFrame({name: _to_column(name, cells) for name, cells in table.items()}, copy=False)
+    return pd.DataFrame({name: _to_column(name, cells, name == time) for name, cells in table.items()}, copy=False)
 
 
-def _to_column(name: str, cells: list[Any]) -> Any:
+def _to_column(name: str, cells: list[Any], is_time: bool) -> Any:
     try:
         column = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError) as error:
@@ -81,6 +85,9 @@ def _to_column(name: str, cells: list[Any]) -> Any:
         raise GaplessError(f"column {name!r:.40} holds lists or objects; give numbers, text or null")
     if pa.types.is_null(column.type):
         return np.full(len(cells), np.nan)
+    for zone in (None, "UTC") if is_time and pa.types.is_string(column.type) else ():
+        with suppress(pa.ArrowInvalid):  # Arrow reads plain ISO 8601 far faster; the task judges anything else
+            return column.cast(pa.timestamp("us", zone)).to_pandas()
     return column.to_numpy(zero_copy_only=False)
 
 
@@ -105,9 +112,14 @@ def _check_cells(cells: int) -> None:
         raise HTTPException(413, f"the table spans {cells:,} cells, over the limit of {MOST_CELLS:,}; send it in parts")
 
 
-def _plain(column: pd.Series) -> list[Any]:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return column.to_numpy().tolist()
+def _plain(table: pd.DataFrame) -> dict[str, list[Any]]:
+    """The columns as lists. The floats go in one piece, because taking a column from pandas is slow."""
+    is_float = np.array([dtype == np.float64 for dtype in table.dtypes])
+    floats = iter(table.take(np.flatnonzero(is_float), axis=1).to_numpy().T.tolist())
+    return {name: next(floats) if plain else _cells(table[name]) for name, plain in zip(table, is_float, strict=True)}
+
+
+def _cells(column: pd.Series) -> list[Any]:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column).to_pydatetime().tolist()
     return pa.array(column, from_pandas=True).to_pylist()
