@@ -27,7 +27,7 @@ SENSORS = ["acc_x", "acc_y", "level", "mode"]
 def plant(rows, seed=0, step="1h"):
     """Three noisy views of one slow signal, and a switch. `flow` and `state` follow from them."""
     rng = np.random.default_rng(seed)
-    signal = np.sin(np.arange(rows) / 9 + seed) + 0.5 * np.sin(np.arange(rows) / 23)
+    signal = np.sin(np.arange(rows) / 7.7 + seed) + 0.5 * np.sin(np.arange(rows) / 23)
     boost = np.arange(rows) // 37 % 2
     return pd.DataFrame(
         {

@@ -9,7 +9,7 @@ from scipy.special import erf, softmax
 from torch import nn
 
 from gapless.nn import RCFT, SHIE, AttentionPool, MirroredOutput
-from gapless.nn.intake import OLDEST, Steps, recall
+from gapless.nn.intake import NEVER, Steps, recall
 from gapless.nn.rcft import Fusion
 from gapless.nn.temporal.attention import WindowedAttention
 
@@ -133,9 +133,9 @@ def test_pooling_leaves_out_padding_and_the_mirror_restores_the_axes():
 
 @given(st.lists(st.one_of(st.none(), st.integers(-9, 9)), min_size=1, max_size=30), st.integers(1, 7))
 def test_recall_matches_a_plain_loop_in_any_chunks(readings, size):
-    expected, seen, age = [], [], OLDEST
+    expected, seen, age = [], [], NEVER
     for reading in readings:
-        seen, age = (seen, min(age + 1, OLDEST)) if reading is None else ([*seen, reading], 0)
+        seen, age = (seen, age + 1) if reading is None else ([*seen, reading], 0)
         latest = ((seen[:1] or [0]) * 3 + seen)[-3:]
         expected.append([latest[2], latest[1], sorted(latest)[1], age])
     values = torch.tensor([math.nan if reading is None else float(reading) for reading in readings]).view(1, -1, 1)

@@ -25,6 +25,7 @@ class EstimatorConfig:
     sub_width: int = 8  # of SHIE's expansion
     window: int = 32  # steps in a training window, and steps that a Transformer looks back over
     causal: bool = True  # False lets a SeriesClassifier read both ways
+    dropout: float | None = None  # before the output; by default 0.3, or none where labels are plentiful
     damage: Damage = field(default=BROAD_DAMAGE)  # burst widths are in steps
     steps: int | None = None  # of training; by default from the size of the table
     batch: int = 32

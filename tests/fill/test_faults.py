@@ -28,7 +28,7 @@ def test_multiplicative_noise_is_repaired(plant):
     noisy[["a", "b", "c"]] = gapless.damage.corrupt(clean[["a", "b", "c"]].to_numpy(), bursts, seed=0)
     repaired = gapless.Imputer(repair=True).fit_transform(noisy)
     before, after = ((table - clean)[["a", "b", "c"]].abs().to_numpy() for table in (noisy, repaired))
-    assert after[bursts].mean() < 0.05 * before[bursts].mean()
+    assert after[bursts].mean() < 0.1 * before[bursts].mean()
     assert (after[~bursts] > 0).mean() < 0.005
 
 

@@ -156,6 +156,8 @@ def test_known_future_covariates_and_categories(priced, quick, method):
     stream = model.stream()
     for reading in history[-48:-1].to_dict("records"):
         assert stream.update(reading)["status"] == "degraded"
+    with pytest.raises(GaplessError, match="lists of one length"):
+        stream.update({**history.iloc[-1], "future": {"price": [1.0]}})
     answer = stream.update({**history.iloc[-1], "future": future[["price", "shift"]].to_dict("list")})
     assert answer["status"] == "ok"
     np.testing.assert_allclose(answer["load"], forecast.load, atol=1e-3)
@@ -172,6 +174,14 @@ def test_irregular_times_need_no_resampling():
     ahead = (forecast.time - start) / pd.Timedelta(hours=1)
     assert ahead.iloc[-1] - hours[-1] > 11.9
     assert np.abs(forecast.pulse - 70 - 10 * np.sin(ahead * np.pi / 12)).mean() < 1.5
+
+
+def test_a_yearly_holiday_and_season_are_learned():
+    days = pd.date_range("2018-01-01", "2023-12-31")
+    usual = 100 + 20 * np.cos(2 * np.pi * days.dayofyear / 365.25) + np.random.default_rng(0).normal(0, 1, len(days))
+    table = pd.DataFrame({"time": days, "use": usual - 30 * ((days.month == 12) & (days.day == 25))})
+    forecast = linear(14, lookback=64).fit(table[:-14]).predict(table[:-14])
+    assert np.abs(forecast.use - table.use[-14:].to_numpy()).max() < 6
 
 
 def test_a_coarser_step_forecasts_means(plant):

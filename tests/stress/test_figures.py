@@ -39,7 +39,7 @@ def test_mr_auc_and_bands_match_values_worked_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("shift", "words"), [(1, "m beats the"), (-1, "m loses to the"), (0, "m is level with the")], ids=str
+    ("shift", "words"), [(1, "m beats the"), (-1, "m loses to the"), (0, "m is not clearly")], ids=str
 )
 def test_the_verdict_follows_a_paired_test(shift, words):
     rng = np.random.default_rng(0)
@@ -106,6 +106,13 @@ def test_the_seed_decides_the_damage_and_the_table_is_untouched(rows, quick):
 def test_the_order_of_rows_does_not_matter(rows, quick, estimator):
     plain, shuffled = (gapless.stress(estimator, t, **quick) for t in (rows[1], rows[1].sample(frac=1, random_state=0)))
     pd.testing.assert_frame_equal(plain.to_frame(), shuffled.to_frame())
+
+
+def test_a_function_gets_sorted_rows_and_may_reorder_its_answer(rows, quick):
+    models = {"plain": only_a, "backward": lambda table: only_a(table)[::-1]}
+    report = gapless.stress(models, rows[1].sample(frac=1, random_state=0), task=TASK, **quick)
+    expected = gapless.stress(only_a, rows[1], task=TASK, **quick).mr_auc().loc["only_a"].tolist()
+    assert report.mr_auc().loc[["plain", "backward"]].to_numpy().tolist() == [expected, expected]
 
 
 def test_unanswered_cases_are_scored_and_named(rows, quick):

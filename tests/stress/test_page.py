@@ -111,13 +111,14 @@ def folder(tmp_path, monkeypatch, rows, estimator, forecaster, imputer):
 
 def test_the_command_writes_a_page_and_figures(folder, capsys):
     models = ["--model", "estimate.gapless"] * 2
-    arguments = ["stress", "new.csv", *models, "--trials", "2", "--train", "old.csv"]
+    arguments = ["stress", "new.csv", *models, "--trials", "2", "--train", "old.csv", "--skip", "high"]
     assert main([*arguments, "-o", "r.html", "-o", "r.json", "-o", "-"]) == 0
     out, err = capsys.readouterr()
     content = json.loads((folder / "r.json").read_text(encoding="utf-8"))
     assert content["models"] == ["estimate", "estimate 2"] and len(out.splitlines()) == len(content["figures"]) + 1
     assert content["verdict"][0] in err and content["verdict"][0] in (folder / "r.html").read_text(encoding="utf-8")
-    assert "It is level with estimate 2" in err and "600 labelled rows" in content["notes"][0]
+    assert "corruption" in out and "high" not in out
+    assert "It is not clearly better or worse than estimate 2" in err and "600 labelled rows" in content["notes"][0]
 
 
 @pytest.mark.parametrize(

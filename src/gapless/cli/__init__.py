@@ -13,7 +13,19 @@ from gapless import __version__
 from gapless.errors import GaplessError
 
 # Each has `register(commands, fits)`, which adds its commands and sets `run` on them.
-_MODULES: list[str] = ["inspect", "fill", "forecast", "estimate", "update", "stream", "serve", "export", "batch"]
+_MODULES: list[str] = [
+    "demo",
+    "inspect",
+    "fill",
+    "forecast",
+    "estimate",
+    "stress",
+    "update",
+    "stream",
+    "serve",
+    "export",
+    "batch",
+]
 
 
 class _Parser(argparse.ArgumentParser):

@@ -3,10 +3,13 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 from gapless.cli.options import Commands
 from gapless.cli.reading import add_reading_options, read_table
 from gapless.errors import GaplessError
+
+_SCENARIOS: dict[str, Any] = {"outage": (), "corruption": (), "high": (), "dead": False}
 
 
 def register(commands: Commands, fits: Commands) -> None:
@@ -23,6 +26,7 @@ def register(commands: Commands, fits: Commands) -> None:
     )
     add("--trials", type=int, default=30, metavar="N", help="draws of each random damage; 30 by default")
     add("--size", type=int, metavar="N", help="the most rows, forecasts or series to score; by default a quick sample")
+    add("--skip", action="append", choices=_SCENARIOS, default=[], help="leave a scenario out; may be repeated")
     add("--train", metavar="FILE", help="the model's training data, for the baselines to learn from")
     add("--allow-trained", action="store_true", help="score rows that the model was trained on, and say so")
     add("--folds", type=int, metavar="N", help="cross-validate a series classifier, fitting it afresh in each fold")
@@ -34,6 +38,7 @@ def register(commands: Commands, fits: Commands) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from gapless.files import write
+    from gapless.report.conditions import Sweep
     from gapless.report.entrants import named
     from gapless.report.results import check_report_path
     from gapless.report.stress import stress
@@ -47,7 +52,8 @@ def _run(args: argparse.Namespace) -> None:
     models, table = named(args.model), read_table(args)
     train = args.train and read_table(argparse.Namespace(**{**vars(args), "data": [args.train]}))
     settings = {name: getattr(args, name) for name in ("trials", "size", "allow_trained", "folds", "fold_by", "seed")}
-    report = stress(models, table, train=train, **settings)
+    sweep = Sweep(**{name: _SCENARIOS[name] for name in args.skip})
+    report = stress(models, table, sweep=sweep, train=train, **settings)
     for path in outputs:
         report.save(path)
     if outputs != args.output:

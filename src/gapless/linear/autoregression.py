@@ -50,7 +50,7 @@ def choose_lags(periods: list[int], length: int, channels: int, readings: int, m
 def fit_autoregression(
     complete: Array, starts: Array, lags: Array, weight: Array, share: Array, earlier: Autoregression | None = None
 ) -> Autoregression:
-    """Ridge regression of each slot on its lags. `weight` is by slot; `share` is the part of each channel that was read.
+    """Ridge regression of each slot on its lags. `weight` is by slot; `share` is how much of each channel was read.
 
     Slots that surprise the `earlier` model count for less, as under Student's t, so that outliers do not blur
     the relations that hold for all the rest.

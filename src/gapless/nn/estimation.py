@@ -41,7 +41,7 @@ class Repair(nn.Module):
         jumps = [(0.02 + (last - other).abs()).log() for other in (own, blended, median, previous)]
         evidence = torch.stack([*hints, *jumps, (last == previous).float(), age.clamp(max=50).log1p()], dim=-1)
         verdict = self.judge(evidence)
-        return (verdict[..., :3].softmax(dim=-1) * candidates).sum(dim=-1), verdict[..., 3] - 3
+        return ((3 * verdict[..., :3]).softmax(dim=-1) * candidates).sum(dim=-1), 4 * verdict[..., 3] - 3
 
 
 class EstimationNetwork(nn.Module):
@@ -49,6 +49,7 @@ class EstimationNetwork(nn.Module):
     unit: Tensor
     limits: Tensor
     widening: Tensor  # what calibration found each spread must be multiplied by
+    by_target: Tensor
     sharpness: Tensor  # [class target] inverse temperatures
 
     def __init__(self, schema: Schema, targets: Targets, config: EstimatorConfig, periods: list[float]) -> None:
@@ -68,6 +69,7 @@ class EstimationNetwork(nn.Module):
         self.repaired = len(targets.repaired)
         for name, shape in (("center", (numbers,)), ("unit", (numbers,)), ("limits", (2, numbers))):
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("by_target", torch.arange(3 * numbers).view(3, numbers).T.flatten(), persistent=False)
         self.register_buffer("widening", torch.ones(numbers))
         self.register_buffer("sharpness", torch.ones(len(self.classes)))
 
@@ -87,7 +89,7 @@ class EstimationNetwork(nn.Module):
         if self.numbers is not None:
             both = self.numbers(hidden)
             value, spread = both.unbind(-1) if both.ndim == 4 else both.chunk(2, dim=-1)
-            spread = functional.softplus(spread - 1) + 1e-3
+            spread = functional.softplus(spread)
         if self.repair is not None:
             blended, fault = self.repair(hidden, blended, recalled)
         logits = [head(hidden) for head in self.classes]
@@ -102,9 +104,11 @@ class EstimationNetwork(nn.Module):
         parts = []
         if self.numbers is not None:
             reach = beliefs.spread * self.widening
-            bounded = torch.stack([beliefs.value, beliefs.value - reach, beliefs.value + reach], dim=-1).double()
-            in_units = bounded * self.unit[:, None] + self.center[:, None]
-            parts.append(in_units.maximum(self.limits[0, :, None]).minimum(self.limits[1, :, None]).flatten(2))
+            bounded = torch.cat([beliefs.value, beliefs.value - reach, beliefs.value + reach], dim=-1)
+            center, unit, low, high = (
+                part[:, None].expand(-1, 3).flatten() for part in (self.center, self.unit, *self.limits)
+            )
+            parts.append((bounded.index_select(-1, self.by_target).double() * unit + center).clamp(low, high))
         for logits, sharpness in zip(beliefs.logits, self.sharpness, strict=True):
             parts += [logits.argmax(dim=-1, keepdim=True).double(), (logits * sharpness).softmax(dim=-1).double()]
         if self.repair is not None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gapless.table.scaling import Scaling
 from gapless.table.schema import Schema
 
-OLDEST = 1e6  # steps; ages stop here, where float32 still counts exactly
+NEVER = 1e6  # the age, in steps, that a sensor starts with; float32 counts exactly well past it
 KNEE = 3.0  # scaled readings grow only logarithmically beyond about this
 
 
@@ -120,27 +120,25 @@ class Recalled(NamedTuple):
 def recall(steps: Steps, state: Tensor | None) -> tuple[Recalled, Tensor]:
     """Hold each feature's last readings through its gaps, for a whole chunk at once and with no loop.
 
-    The state is `[batch, 5, feature]`: the latest three readings, how many of them exist, and `OLDEST` minus the age.
+    The state is `[batch, 5 * feature]`: the latest three readings, how many there have been, and `NEVER` less the age.
     """
     values, observed = steps
+    features = int(values.shape[2])
     if state is None:
-        state = values.new_zeros(values.shape[0], 5, values.shape[2])
-    earlier, known, youth = state.split([3, 1, 1], dim=1)
-    # Readings are packed to the front in order of arrival, so that the nth latest is a plain look-up.
-    rank = observed.long().cumsum(dim=1)
-    place = torch.where(observed, rank, 0)
-    now = torch.ones_like(values).cumsum(dim=1)
-    spare = torch.cat([youth, values], dim=1)
-    packed = torch.cat([earlier, spare.scatter(1, place, values)[:, 1:]], dim=1)
-    newest = rank + 2
-    oldest = torch.minimum(3 - known.long(), newest)  # with under three readings so far, the first stands in
+        state = values.new_zeros(values.shape[0], 5 * features)
+    first, second, latest, count, youth = state.unsqueeze(1).split(features, dim=2)
+    # Readings are packed in order of arrival behind the three from before, so the nth latest is a plain look-up.
+    # A missing cell writes what is there already into the third place.
+    newest = observed.long().cumsum(dim=1) + 2
+    place, shelf = torch.where(observed, newest, 2), torch.cat([first, second, latest, values], dim=1)
+    packed = shelf.scatter(1, place, torch.where(observed, values, latest))
+    oldest = torch.minimum((3 - count).long(), newest)  # with under three readings so far, the first stands in
     last = packed.gather(1, newest)
     previous, third = (packed.gather(1, torch.maximum(newest - back, oldest)) for back in (1, 2))
-    seen_at = torch.where(rank > 0, spare.scatter(1, place, now).gather(1, rank), youth - OLDEST)
-    age = (now - seen_at).clamp(max=OLDEST)
-    median = torch.maximum(torch.minimum(last, previous), torch.minimum(torch.maximum(last, previous), third))
-    count = (known + rank).clamp(max=3)
-    after = torch.stack([part[:, -1] for part in (third, previous, last, count, OLDEST - age)], dim=1)
+    now = torch.ones_like(values).cumsum(dim=1)
+    age = now - shelf.scatter(1, place, torch.where(observed, now, youth - NEVER)).gather(1, newest)
+    median = third.clamp(torch.minimum(last, previous), torch.maximum(last, previous))
+    after = torch.cat([third, previous, last, count + (newest - 2), NEVER - age], dim=2)[:, -1]
     return Recalled(last, previous, median, age), after
 
 

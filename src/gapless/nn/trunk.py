@@ -20,7 +20,7 @@ class Trust(nn.Module):
     def __init__(self, features: int) -> None:
         super().__init__()
         rank = max(1, min(16, features // 2))  # too narrow to copy a sensor through, so the guess leans on the rest
-        self.guess = nn.Sequential(nn.Linear(features, rank), nn.Linear(rank, features))
+        self.guess = nn.Sequential(nn.Linear(features, rank, bias=False), nn.Linear(rank, features))
         self.weights = nn.ParameterList(torch.full((features,), start) for start in (3.0, -2.0, -2.0, -1.0))
 
     def forward(self, recalled: Recalled) -> tuple[Tensor, Tensor]:
@@ -124,7 +124,7 @@ class Trunk(nn.Module):
         self.trust = Trust(features) if config.memory else None
         self.dense, self.modalities = None, None
         if config.memory and not config.shie and not config.rcft:
-            self.dense = nn.Sequential(nn.Linear(4 * features, hidden), nn.GELU(), nn.Linear(hidden, joint))
+            self.dense = nn.Sequential(nn.Linear(4 * features, hidden), nn.GELU(), nn.Linear(hidden, joint, bias=False))
         else:
             depth, repeats = (4, 1) if config.memory else (1, schema.patch)
             self.modalities = nn.ModuleList(ModalityEmbedding(group, depth, repeats, config) for group in groups)
@@ -134,6 +134,7 @@ class Trunk(nn.Module):
             self.branches, config.width, config.layers, config.backbone, config.heads, config.window, config.causal
         )
         self.coupling = Coupling(self.branches, config.width, hidden)
+        self.dropout = nn.Dropout(config.dropout or 0.0)
         self.skip = nn.Linear(features, min(features, 32), bias=False) if config.memory else None
         self.outputs = hidden + (self.skip.out_features if self.skip else 0)
 
@@ -156,7 +157,7 @@ class Trunk(nn.Module):
             x = x + self.calendar(seconds)
         branches = torch.stack(x.chunk(self.branches, dim=-1), dim=2) if self.branches > 1 else x.unsqueeze(2)
         fused, state = self.rcft(branches, state)
-        hidden = self.coupling(fused)
+        hidden = self.dropout(self.coupling(fused))
         return hidden if self.skip is None else torch.cat([hidden, self.skip(blended)], dim=-1), blended, state
 
     def _by_modality(self, values: Tensor, observed: Tensor | None) -> Tensor:

@@ -14,7 +14,6 @@ from gapless.linear import segments
 from gapless.report.exams.base import Exam, held
 from gapless.report.scoring import spread_known
 
-SCENARIOS = ("missing", "outage", "corruption", "high", "dead")
 Harm = Callable[[np.random.Generator], np.ndarray]
 
 
@@ -42,7 +41,7 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Condition:
-    scenario: str  # one of `SCENARIOS`, where "dead" is "dead sensor" or "dead group"
+    scenario: str  # a field of `Sweep`, with "dead" as "dead sensor" or "dead group"
     level: float
     harm: Harm
     random: bool = True  # whether trials differ

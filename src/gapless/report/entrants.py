@@ -85,7 +85,9 @@ def _question(model: Any) -> Any:
 
 def joint_schema(tasks: list[Task], frame: pd.DataFrame, fold_by: str | None) -> Schema:
     """The first task's schema, with the inputs that only the others read."""
-    joint, *others = (_schema_of(task, frame, fold_by) for task in tasks)
+    labelled = tasks[0].kind in ("estimate", "classify")
+    besides = [*as_names(fold_by), *(name for task in tasks if labelled for name in as_names(vars(task)["target"]))]
+    joint, *others = (_schema_of(task, frame, besides) for task in tasks)
     for schema in others:
         new = [name for name in schema.columns if name not in joint.columns]
         joint = replace(
@@ -101,7 +103,7 @@ def joint_schema(tasks: list[Task], frame: pd.DataFrame, fold_by: str | None) ->
     return joint
 
 
-def _schema_of(task: Task, frame: pd.DataFrame, fold_by: str | None) -> Schema:
+def _schema_of(task: Task, frame: pd.DataFrame, besides: list[str]) -> Schema:
     if task.__sklearn_is_fitted__():
         schema = task.schema_
         if schema.groups:
@@ -109,8 +111,7 @@ def _schema_of(task: Task, frame: pd.DataFrame, fold_by: str | None) -> Schema:
         sample = frames.to_values(frame.iloc[:: len(frame) // 2000 + 1], schema.sensors, schema.categories)
         return replace(schema, groups=find_groups(schema.columns, sample, task.groups))  # an Imputer keeps none
     roles = {role: getattr(task, role) for role in ("time", "series", "step", "groups", "inputs", "ignore", "hold")}
-    targets = as_names(task.get_params()["target"]) if task.kind in ("estimate", "classify") else []
-    return learn_schema(frame, besides=[*targets, *as_names(fold_by)], **roles)
+    return learn_schema(frame, besides=besides, **roles)
 
 
 def rows_to_avoid(entrants: dict[str, Any], frame: pd.DataFrame, allowed: bool) -> tuple[np.ndarray, list[str]]:

@@ -60,11 +60,9 @@ def _card(title: str, body: str, caption: str = "") -> str:
 
 
 def _section(title: str, lead: str, cards: Iterable[str], style: str = "cards") -> str:
-    body = "".join(cards)
-    return (
-        body
-        and f'<section><h2>{title}</h2><p class="faint">{escape(lead)}</p><div class="{style}">{body}</div></section>'
-    )
+    if not (body := "".join(cards)):
+        return ""
+    return f'<section><h2>{title}</h2><p class="faint">{escape(lead)}</p><div class="{style}">{body}</div></section>'
 
 
 def _styles(report: "Report") -> dict[str, str]:

@@ -1,8 +1,9 @@
 """`gapless.stress`: damage held-out data in many ways, and score models and baselines on the very same damage."""
 
 import os
+import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from numbers import Integral
@@ -29,6 +30,8 @@ from gapless.tasks.base import Task, log
 MOST_TRIALS = 1000
 _BATCH_CELLS = 2_000_000
 _EXAMS = {"estimate": EstimateExam, "fill": FillExam, "forecast": ForecastExam}
+
+Rows = list[tuple[Any, ...]]
 
 
 def stress(
@@ -119,23 +122,27 @@ def _blaming(name: str, runner: Runner, trials: np.ndarray) -> list[Answers]:
         raise GaplessError(f"{name}: {error}") from error
 
 
-def _run(sit: Any, conditions: list[Condition], workers: int) -> list[tuple[Any, ...]]:
-    if workers == 1:
-        return [row for condition in conditions for row in sit(condition)]
-    pool = ThreadPoolExecutor(workers)
+def _run(sit: Callable[[Condition], Rows], conditions: list[Condition], workers: int) -> Rows:
+    rows: Rows = []
+    pool, shown = ThreadPoolExecutor(workers), sys.stderr is not None and sys.stderr.isatty()
     try:
-        return [row for rows in pool.map(sit, conditions) for row in rows]
+        for done, scores in enumerate(pool.map(sit, conditions) if workers > 1 else map(sit, conditions), 1):
+            rows += scores
+            if shown:
+                ending = "\r" if done < len(conditions) else "\n"
+                print(f"condition {done} of {len(conditions)}", end=ending, file=sys.stderr, flush=True)
     finally:
         pool.shutdown(cancel_futures=True)
+    return rows
 
 
 def _sit(
     exam: Exam, runners: Mapping[str, Runner], own: Mapping[str, Metric], trials: int, seed: int, condition: Condition
-) -> list[tuple[Any, ...]]:
+) -> Rows:
     """Every model's scores under one condition. A trial has the same seed at every level, so its curve is one story."""
     count = trials if condition.random else 1
     cells = count * (exam.values.size + 3 * exam.truth.size)
-    rows: list[tuple[Any, ...]] = []
+    rows: Rows = []
     for numbers in np.array_split(np.arange(count), min(count, -(-cells // _BATCH_CELLS))):
         damaged = np.stack([condition.harm(np.random.default_rng([seed, number])) for number in numbers])
         truths = [exam.truth_of(values) for values in damaged]

@@ -53,13 +53,9 @@ def _duel(report: "Report", model: str, other: str) -> tuple[str, str]:
         & (tests["scenario"] == scenario)
         & (tests["level"] == level)
     ].itertuples()
-    verb = (
-        "is level with"
-        if test.p_value >= SIGNIFICANT or not test.difference
-        else "beats"
-        if test.difference < 0
-        else "loses to"
-    )
+    verb = "beats" if test.difference < 0 else "loses to"
+    if test.p_value >= SIGNIFICANT or not test.difference:
+        verb = "is not clearly better or worse than"
     own, theirs = (_medians(report, name, scenario)[level] for name in (model, other))
     return verb, f"{figure(own)} against {figure(theirs)} ({p_text(test.p_value)})"
 
@@ -93,12 +89,8 @@ def _decline(report: "Report", model: str) -> Iterator[str]:
     best = pd.concat([_medians(report, name, "missing") for name in report.baselines], axis=1).min(axis=1)
     behind = curve.index[curve > best.reindex(curve.index) * _NOTICEABLE]
     if 0 < len(behind) < len(curve):
-        span = (
-            f"{behind[0]:.0%}"
-            if len(behind) == 1
-            else f"{len(behind)} of the rates from {behind[0]:.0%} to {behind[-1]:.0%}"
-        )
-        yield f"A simple baseline does better at {span} missing."
+        several = f"{len(behind)} of the rates from {behind[0]:.0%} to " if len(behind) > 1 else ""
+        yield f"A simple baseline does better at {several}{behind[-1]:.0%} missing."
 
 
 def _sensors(report: "Report", model: str) -> Iterator[str]:
@@ -138,13 +130,9 @@ def _high_readings(report: "Report", model: str) -> Iterator[str]:
 
 def _intervals(report: "Report", model: str) -> Iterator[str]:
     if len(curve := _medians(report, model, "missing", "coverage")):
-        judgement = (
-            "are too narrow at times"
-            if curve.min() < 0.85
-            else "are wider than needed"
-            if curve.min() > 0.95
-            else "hold"
-        )
+        judgement = "hold" if curve.min() <= 0.95 else "are wider than needed"
+        if curve.min() < 0.85:
+            judgement = "are too narrow at times" if curve.max() >= 0.85 else "are too narrow"
         yield (
             f"Its 90% intervals {judgement}: over the missing rates they contain {curve.min():.0%} to "
             f"{curve.max():.0%} of the true values."

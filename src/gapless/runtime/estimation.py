@@ -78,6 +78,12 @@ class EstimationEngine:
         return None
 
     def advance(self, moves: list[Move]) -> list[Answer]:
+        if len(moves) == 1:  # the lone stream's path: sorting into batches would add a tenth to its latency
+            memory, (steps, seconds) = moves[0].memory, self._completed_steps(moves[0])
+            if len(seconds):
+                outputs, memory["state"] = self._run(np.array([steps]), [seconds], memory["state"])
+                memory["outputs"] = outputs[0, -1]
+            return [self._answer(memory["outputs"])]
         by_count = defaultdict(list)
         for move in moves:
             steps, seconds = self._completed_steps(move)
@@ -85,11 +91,12 @@ class EstimationEngine:
                 by_count[len(seconds)].append((move.memory, steps, seconds))
         for waiting in by_count.values():
             memories, chunks, times = zip(*waiting, strict=True)
-            before = [memory["state"] for memory in memories]
-            outputs, after = self._run(np.array(chunks), times, np.concatenate(before) if before[1:] else before[0])
-            for index, memory in enumerate(memories):
+            outputs, after = self._run(
+                np.array(chunks), times, np.concatenate([memory["state"] for memory in memories])
+            )
+            for memory, state, last in zip(memories, after[:, None], outputs[:, -1], strict=True):
                 # Copies, or one idle stream would keep a whole batch's arrays alive.
-                memory["state"], memory["outputs"] = after[index : index + 1].copy(), outputs[index, -1].copy()
+                memory["state"], memory["outputs"] = state.copy(), last.copy()
         return [self._answer(move.memory["outputs"]) for move in moves]
 
     def _completed_steps(self, move: Move) -> tuple[Any, Any]:

@@ -1,10 +1,12 @@
 """Forecasts for many look-backs at once, from a model file, without torch or pandas."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gapless.errors import GaplessError, listed
 from gapless.linear.forecast import LinearForecast
@@ -17,6 +19,7 @@ from gapless.runtime.forecast_scene import Record, Scene
 from gapless.runtime.modelfile import ModelFile
 from gapless.table.schema import SECOND
 
+_BLAS = ThreadpoolController()
 _BATCH_CELLS = 1 << 17  # look-backs are taken in batches that stay in the cache
 
 
@@ -26,6 +29,11 @@ class Forecast(NamedTuple):
     value: Array
     lower: Array
     upper: Array
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """More threads only spin on these small products, and a busy machine then slows them many times over."""
+    return _BLAS.limit(limits=1, user_api="blas")
 
 
 def output_names(targets: list[str]) -> list[str]:
@@ -65,7 +73,8 @@ class ForecastEngine:
         paths = np.empty((3, len(values), layout.horizon, len(layout.targets)))
         for rows in batches(len(values), layout):
             own = values[rows][..., layout.targets]
-            forecast = self._centre(values[rows], future[rows], clock[rows])
+            with one_blas_thread():
+                forecast = self._centre(values[rows], future[rows], clock[rows])
             size = self.intervals.size(layout.standard(own, layout.targets), layout.horizon)
             paths[:, rows] = layout.confine(layout.bounds(forecast, size, self._multiples(level)), own)
         if not np.isfinite(paths).all():

@@ -42,7 +42,7 @@ class ForecasterConfig:
     linear: bool = False  # with it, the networks learn what the linear forecast leaves
     gate: bool = False  # a small network that reweighs the linear forecast's inputs
     span: int | None = None  # the latest steps of the look-back that TCF reads; None for all
-    steps: int = 900  # of training; beside a gate, TCF takes half as many
+    steps: int = 800  # of training; beside a gate, TCF takes half as many
     batch: int = 48
     learning_rate: float = 4e-3
     weight_decay: float = 0.1

@@ -11,6 +11,7 @@ import numpy as np
 
 from gapless import table as tables
 from gapless.errors import GaplessError, listed
+from gapless.runtime.forecast import one_blas_thread
 from gapless.runtime.forecast_config import METHODS, ForecasterConfig
 from gapless.runtime.forecast_stream import LiveForecastEngine
 from gapless.runtime.stream import Fleet, Stream
@@ -83,7 +84,8 @@ class Forecaster(Task):
         config = self.method if isinstance(self.method, ForecasterConfig) else METHODS[self.method]
         if self.method == "auto" and len(record.values) < fitting.FEWEST_FOR_NETWORKS:
             config = METHODS["linear"]
-        model = fitting.fit_model(record, schema, config, self._run_settings())
+        with one_blas_thread():
+            model = fitting.fit_model(record, schema, config, self._run_settings())
         model.facts["training_ends"] = ends
         log.info("%s", fitting.summary(model))
         return self._adopt(model)
@@ -145,7 +147,8 @@ class Forecaster(Task):
         readings, _ = grid(tables.to_pandas(new_rows), engine)
         record = planning.for_fitting(planning.to_record(readings, engine.schema, engine.layout))
         planning.check_length(record.track.starts, engine.layout.horizon, engine.schema)
-        model, before, after = fitting.tune_model(old, record, everything, self._run_settings())
+        with one_blas_thread():
+            model, before, after = fitting.tune_model(old, record, everything, self._run_settings())
         log.info("held-out squared error on the new rows: %.3g before, %.3g after", before, after)
         ends = dict(old.facts["training_ends"])
         if engine.schema.time:

@@ -75,5 +75,6 @@ def label_values(frame: pd.DataFrame, targets: Targets) -> np.ndarray:
 def decoded(outputs: np.ndarray, columns: list[str], coded: dict[str, list[Any]], index: pd.Index) -> pd.DataFrame:
     """A graph's outputs as a table, with the `coded` columns turned into what they stand for."""
     frame = pd.DataFrame(outputs, index=index, columns=columns, copy=False)
-    meant = {name: pd.Index(meanings).take(frame[name].to_numpy(np.intp)) for name, meanings in coded.items()}
-    return pd.concat([frame.drop(columns=list(coded)), pd.DataFrame(meant, index=index)], axis=1)[columns]
+    for name, meanings in coded.items():
+        frame[name] = pd.Index(meanings).take(frame[name].to_numpy(np.intp))
+    return frame

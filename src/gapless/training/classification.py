@@ -109,7 +109,7 @@ def fit_classifier(
     **run: Any,
 ) -> ModelFile:
     """The series lie end to end in `values`, divided at `starts`, with a class code each."""
-    members = [2, _FOLDS] if config.memory else [1, 0]
+    members = [2, 2 * _FOLDS] if config.memory else [1, 0]
     committee = _build(schema, targets, config, members, run["seed"])
     committee.intake.learn(values)
     objectives = _objectives(committee, values, starts, classes, config, run["seed"])
@@ -150,13 +150,15 @@ def _objectives(
 ) -> list[MemberObjective]:
     corpus, fold = Corpus(committee, values, starts, classes, config, seed), stratified_folds(classes, _FOLDS, seed)
     kinds = (committee.sequences, committee.summaries)
-    return [MemberObjective(member, corpus, fold == number) for kind in kinds for number, member in enumerate(kind)]
+    return [
+        MemberObjective(member, corpus, fold == number % _FOLDS) for kind in kinds for number, member in enumerate(kind)
+    ]
 
 
 def _schedule(objective: MemberObjective, config: EstimatorConfig) -> Schedule:
     series = len(objective.learnable)
     if objective.summarised:
-        return Schedule(config.steps or int(np.clip(12 * series**0.5, 100, 2000)), 4e-3, 0.3, checks=5, averaging=0.2)
+        return Schedule(config.steps or int(np.clip(12 * series**0.5, 100, 2000)), 4e-3, 0.3, checks=2, averaging=0.2)
     steps = config.steps or int(np.clip(7 * series**0.5, 120, 1500) * (1 if config.memory else 2))
     return Schedule(steps, config.learning_rate / 2, 0.3, muon=True, checks=6, patience=3, averaging=0.1)
 

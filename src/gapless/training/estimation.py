@@ -22,6 +22,7 @@ from gapless.training.export import set_weights, to_onnx, weights_of
 from gapless.training.loop import Schedule, train
 from gapless.training.splits import held_out
 
+_PLENTY = 200_000  # label values, past which dropout costs more precision than it saves
 _RECENCY = 3.0  # sensors drift, so on a long record the finishing steps favour its end
 
 
@@ -30,6 +31,8 @@ def fit_estimator(
 ) -> ModelFile:
     """`labels` is `[slot, target]` in the order of `targets.names`; `run` goes to the training loop."""
     periods = _calendar_periods(schema, readings.clock[readings.slot_of_row])
+    if config.dropout is None:
+        config = replace(config, dropout=0.3 if np.isfinite(labels).sum() / schema.patch < _PLENTY else 0.0)
     network = built(lambda: EstimationNetwork(schema, targets, config, periods), run["seed"])
     network.intake.learn(readings.values)
     _learn_health(network, schema, readings)
@@ -39,10 +42,12 @@ def fit_estimator(
     schedule = _schedule(config, objective)
     outcome = train(objective, replace(schedule, steps=max(1, schedule.steps * 3 // 4)), label="learning", **run)
     validation = _calibrate(objective, targets)
+    spread = _usual_spread(objective)
     # The held-out labels have done their job, and a short record needs every episode it has.
     objective.learn_from(objective.labelled, _RECENCY if periods else 0.0)
     finish = replace(schedule, steps=max(1, outcome.step // 3), learning_rate=0.6 * schedule.learning_rate, checks=1)
     train(objective, finish, label="finishing", **{**run, "seed": run["seed"] + 1})
+    network.widening *= spread / _usual_spread(objective)  # fitting those labels is no evidence for narrower intervals
     facts = {"targets": asdict(targets), "config": asdict(config), "periods": periods, "validation": validation}
     return _packaged(network, ModelFile("estimate", schema, facts))
 
@@ -114,7 +119,7 @@ def _calibrate(objective: EstimationObjective, targets: Targets) -> dict[str, di
     misses = []
     for kind, (beliefs, labels) in runs.items():
         miss = (beliefs.value - labels[..., :numbers]).abs().flatten(0, 1)
-        misses.append(miss / beliefs.spread.flatten(0, 1))
+        misses.append(miss / (beliefs.spread.flatten(0, 1) + 1e-6))
         wrong = [
             torch.where(codes.isnan(), torch.nan, (logits.argmax(dim=-1) != codes).float()).nanmean()
             for logits, codes in zip(beliefs.logits, labels[..., numbers:].unbind(-1), strict=True)
@@ -122,12 +127,18 @@ def _calibrate(objective: EstimationObjective, targets: Targets) -> dict[str, di
         for name, error in zip(targets.names, [*(miss.nanmean(dim=0) * network.unit), *wrong], strict=True):
             if not error.isnan():
                 errors[name][kind] = float(error)
-    network.widening.copy_(conformal_widening(torch.cat(misses)))
+    network.widening.copy_(torch.maximum(*map(conformal_widening, misses)))
     for index in range(len(targets.classes)):
         logits = torch.cat([beliefs.logits[index] for beliefs, _ in runs.values()])
         codes = torch.cat([labels[..., numbers + index] for _, labels in runs.values()])
         network.sharpness[index] = best_sharpness(logits[~codes.isnan()], codes[~codes.isnan()].long())
     return errors
+
+
+@torch.no_grad()
+def _usual_spread(objective: EstimationObjective) -> torch.Tensor:
+    beliefs, labels = objective.held_out(damaged=False)
+    return (beliefs.spread[~labels.isnan().all(dim=-1)] + 1e-6).log().mean(dim=0).exp().nan_to_num(1.0)
 
 
 def _packaged(network: EstimationNetwork, model: ModelFile) -> ModelFile:

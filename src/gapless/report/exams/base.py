@@ -1,7 +1,7 @@
 """What the four exams share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,13 +112,31 @@ class Exam:
             parts.append(pd.Series(spelt, frame.index, name=name))
         return pd.concat(parts, axis=1)
 
+    def ask(self, function: Callable[..., Any], table: pd.DataFrame, rows: Any = slice(None)) -> Answers:
+        """The `rows` of a function's answer to each row of a table. Rows that it reordered go back by their index."""
+        given = function(table.copy(deep=False))
+        indexed = isinstance(given, pd.DataFrame | pd.Series) and len(given) == len(table) and table.index.is_unique
+        if indexed and not given.index.equals(table.index) and table.index.isin(given.index).all():
+            given = given.reindex(table.index)
+        return self.marking.read(given, len(table), rows)
+
     def sample_rows(
         self, frame: pd.DataFrame, useful: np.ndarray, most: int, longest_gap: int
     ) -> tuple[pd.DataFrame, Readings]:
-        """The table or, past `most` steps, stretches spread over its `useful` rows; and its readings."""
+        """The table by series and time, and its readings. Past `most` slots, stretches among its `useful` rows."""
         readings = to_readings(frame, self.schema, longest_gap)
-        if len(readings.values) <= most or not useful.any():
-            return frame, readings
+        if len(readings.values) > most and useful.any():
+            frame = frame[self._stretches_of(readings, useful, most)]
+            readings = to_readings(frame, self.schema, longest_gap)
+        return self.in_order(frame, readings)
+
+    def in_order(self, frame: pd.DataFrame, readings: Readings) -> tuple[pd.DataFrame, Readings]:
+        """Sorted, so that a function may simply fill forward, and numbered afresh unless the index is a key."""
+        order, keys = np.argsort(readings.slot_of_row), {self.schema.time, self.schema.series} - {None}
+        frame = frame.iloc[order].reset_index(drop=True) if keys <= set(frame.columns) else frame.iloc[order]
+        return frame, replace(readings, slot_of_row=readings.slot_of_row[order])
+
+    def _stretches_of(self, readings: Readings, useful: np.ndarray, most: int) -> np.ndarray:
         count = int(np.clip(most // _SHORTEST_STRETCH, 1, _STRETCHES))
         block = readings.slot_of_row // (most // count)
         blocks = np.unique(block[useful])
@@ -128,9 +146,9 @@ class Exam:
         )
         if not kept.all():
             self.notes.append(
-                f"For speed, {kept.sum():,} of {len(frame):,} rows were used; size (--size) sets how many."
+                f"For speed, {kept.sum():,} of {len(kept):,} rows were used; size (--size) sets how many."
             )
-        return frame[kept], to_readings(frame[kept], self.schema, longest_gap)
+        return kept
 
 
 def as_function(model: Any) -> Callable[..., Any]:

@@ -69,8 +69,9 @@ class ClassifyExam(LabelledExam):
                 f"For speed, {most:,} of {len(usable):,} series were scored; size (--size) sets how many."
             )
         self.require_cases(len(self.chosen))
-        self.frame = frame[np.isin(self._series, self.chosen)]
-        self.readings, self.starts = self._gridded(self.frame)
+        frame = frame[np.isin(self._series, self.chosen)]
+        readings, self.starts = self._gridded(frame)
+        self.frame, self.readings = self.in_order(frame, readings)
         self.values, self.truth = self.readings.values, classes[self.chosen, None]
         self.marking = Marking.of(self.truth, self._targets)
         self.metric = "one_minus_auroc" if np.ptp(self.truth) else "error_rate"

@@ -62,8 +62,7 @@ class EstimateExam(LabelledExam):
         places, function, readings = self.places_for(model), as_function(model), self.readings
         if places is None:
             return lambda trials: [
-                self.marking.read(function(self.table(self.frame, values[readings.slot_of_row])), *self._asked)
-                for values in trials
+                self.ask(function, self.table(self.frame, values[readings.slot_of_row]), self.rows) for values in trials
             ]
         engine, targets = model.engine_, self.marking.targets
         column = {name: place for place, name in enumerate(engine.columns)}
@@ -88,10 +87,6 @@ class EstimateExam(LabelledExam):
             ]
 
         return run
-
-    @property
-    def _asked(self) -> tuple[int, np.ndarray]:
-        return len(self.frame), self.rows
 
     def stretches(self, damaged: np.ndarray, answers: Answers, outputs: list[int]) -> list[Stretch]:
         targets, found = self.marking.targets, []

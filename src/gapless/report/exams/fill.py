@@ -50,9 +50,7 @@ class FillExam(Exam):
         if isinstance(model, Imputer):
             model = copy(model).set_params(intervals=True, max_gap=None)
         function, rows = as_function(model), self.readings.slot_of_row
-        return lambda trials: [
-            self.marking.read(function(self.table(self.frame, values[rows])), len(rows)) for values in trials
-        ]
+        return lambda trials: [self.ask(function, self.table(self.frame, values[rows])) for values in trials]
 
     def baselines(self) -> dict[str, Runner]:
         def line(values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gapless import damage
 from gapless.errors import GaplessError
+from gapless.linear import segments
 from gapless.linear.forecast_history import Track, thinned
 from gapless.linear.kinds import find_kind
 from gapless.linear.periods import find_periods
@@ -19,6 +20,7 @@ from gapless.tasks.forecaster import Forecaster
 from gapless.tasks.forecasting.planning import LOOKBACK, steps_in
 
 _CELLS = 130_000  # in all the look-backs
+_PERIOD_SLOTS = 200_000
 
 
 class ForecastExam(Exam):
@@ -157,9 +159,10 @@ class ForecastExam(Exam):
 
             return run
 
-        series = self.readings.values[:, self.targets]
+        sampled, starts = segments.sample(self.readings.starts, _PERIOD_SLOTS)
+        series = self.readings.values[sampled][:, self.targets]
         standard = ((series - mean_known(series, 0)) / spread_known(series)).clip(-12, 12)
-        found = find_periods(standard, self.readings.starts, self.schema.tick if self.schema.time else None)
+        found = find_periods(standard, starts, self.schema.tick if self.schema.time else None)
         periods = [period // patch for period in found if period % patch == 0 and patch < period <= self.ticks // 2]
         mean = {f"seasonal mean ({periods[0]} steps)": seasonal(periods[0])} if periods else {"mean": seasonal(1)}
         return {**mean, "last value": last_value}

@@ -17,12 +17,12 @@ from gapless.runtime.forecast_scene import Record, Scene
 from gapless.runtime.modelfile import ModelFile, prefixed
 from gapless.table.schema import Schema
 from gapless.tasks.forecasting.practice import Practice, Trial
+from gapless.tasks.forecasting.weighing import weigh
 
 if TYPE_CHECKING:
     from gapless.training.forecast import Member
 
 FEWEST_FOR_NETWORKS = 1000  # steps; on fewer, "auto" is the linear forecast alone
-_LEAST_SHARE = 0.05
 _UPDATE_PENALTY = 1.0
 _HINDSIGHT_PENALTY = 0.6
 
@@ -57,7 +57,7 @@ def fit_model(record: Record, schema: Schema, config: ForecasterConfig, run: dic
         steps = max(config.steps // 2, 1) if member.name == "tcf" and config.gate else config.steps
         member.fit(practice.draw, checks, steps, tuning=False, **run)
     corrections = [_corrections(trial, members) for trial in trials]
-    facts["shares"] = shares = _weigh(trials, corrections) if config.linear else {"tcf": 1.0}
+    facts["shares"] = shares = weigh(trials, corrections) if config.linear else {"tcf": 1.0}
     errors = [_errors(trial, made, shares) for trial, made in zip(trials, corrections, strict=True)]
     facts["validation"] = scores = {"last_value_mse": _score(trials, map(_last_value, trials))}
     if config.linear and members:
@@ -151,28 +151,6 @@ def _corrections(trial: Trial, members: list["Member"]) -> dict[str, Array]:
     scene = trial.scene
     made = {member.name: member.predict(scene) for member in members}
     return made if scene.record.linear is None else {"unfilled": scene.unfilled_rest - scene.rest, **made}
-
-
-def _weigh(trials: list[Trial], corrections: list[dict[str, Array]]) -> dict[str, float]:
-    """How much of each correction to keep, from none to all, by least squares on the held-out trials."""
-    names = list(corrections[0])
-    gram, moment = np.zeros((len(names), len(names))), np.zeros(len(names))
-    for trial, made in zip(trials, corrections, strict=True):
-        _, wanted, weight = trial.example(trial.scene.leads)
-        linear, known = trial.scene.record.linear, ~np.isnan(wanted)
-        assert linear is not None
-        weight = weight * linear.prior.scale[linear.targets, None]
-        design = np.stack([(made[name] * weight)[known] for name in names]).astype(float)
-        importance = 0.01 if trial.damaged else 1.0  # damaged trials settle only what the others leave open
-        gram += importance * design @ design.T
-        moment += importance * design @ (wanted * weight)[known]
-    shares = np.zeros(len(names))
-    for place in np.tile(np.arange(len(names)), 50):  # coordinate descent within the bounds
-        step = (moment[place] - gram[place] @ shares) / (gram[place, place] + 1e-12)
-        shares[place] = np.clip(shares[place] + step, 0, 1)
-    return {
-        name: round(float(share), 3) * bool(share >= _LEAST_SHARE) for name, share in zip(names, shares, strict=True)
-    }
 
 
 def _errors(trial: Trial, corrections: dict[str, Array], shares: dict[str, float]) -> Array:

@@ -138,5 +138,6 @@ def for_fitting(record: Record) -> Record:
     chosen, starts = segments.sample(track.starts, most, pieces=int(np.clip(most // (8 * window), 4, 24)))
     values = record.values[chosen]
     scaling = Scaling.fit(values)
-    values = np.where((values < scaling.low) | (values > scaling.high), np.nan, values)
+    wild = ((values < scaling.low) | (values > scaling.high)) & np.isin(np.arange(values.shape[1]), layout.sensors)
+    values = np.where(wild, np.nan, values)
     return replace(record, values=values, track=Track(track.clock[chosen], starts, track.step))

@@ -49,8 +49,8 @@ def to_request(frame: pd.DataFrame, future: pd.DataFrame | None, engine: Forecas
     origins = np.searchsorted(series_of_slot, np.arange(count), side="right") - 1
     ahead = None
     if engine.known and future is None:
-        sensed = np.zeros(len(readings.clock), bool)
-        sensed[readings.slot_of_row] = readings.observed[readings.slot_of_row][:, engine.layout.sensors].any(1)
+        sensors = [engine.schema.columns[column] for column in engine.layout.sensors]
+        sensed = readings.on_grid(~np.isnan(frames.to_values(frame, sensors, {})).all(1)) == 1  # before any holding
         last = np.maximum.accumulate(np.where(sensed, np.arange(len(sensed)), 0))[origins]
         origins = np.where(sensed[last] & (series_of_slot[last] == np.arange(count)), last, origins)
         leads = np.arange(1, engine.layout.horizon * engine.schema.patch + 1)
