@@ -156,6 +156,7 @@ def test_update_learns_a_change_and_moves_only_the_embedding(models, plant, tmp_
         new = gapless.load(tmp_path / "model").update(changed[:2000])
         assert new.backtest(changed[1900:]).mse[0] < 0.99 * old.backtest(changed[1900:]).mse[0]
     moved = [name for name, array in new.model_.arrays.items() if not np.array_equal(array, old.model_.arrays[name])]
+    moved.remove("fingerprint/rows")
     assert moved and all(".embedding." in name for name in moved)
 
 

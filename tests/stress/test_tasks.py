@@ -33,7 +33,7 @@ def test_a_task_widens_the_inputs_of_a_function(rows, quick, estimator):
     models = {"model": estimator, "function": lambda t: t["copy"].ffill()}
     report = gapless.stress(models, table, task=gapless.Estimator("y"), **quick)
     assert report.ranking("function")["name"].iloc[0] == "copy"
-    assert report.ranking("model").set_index("name").loc["copy", "rise"] == 0
+    assert report.ranking("model").set_index(["kind", "name"]).loc[("sensor", "copy"), "rise"] == 0
 
 
 def test_filling_is_scored_on_the_hidden_cells(rows, quick, imputer):

@@ -41,7 +41,10 @@ class Repair(nn.Module):
         jumps = [(0.02 + (last - other).abs()).log() for other in (own, blended, median, previous)]
         evidence = torch.stack([*hints, *jumps, (last == previous).float(), age.clamp(max=50).log1p()], dim=-1)
         verdict = self.judge(evidence)
-        return ((3 * verdict[..., :3]).softmax(dim=-1) * candidates).sum(dim=-1), 4 * verdict[..., 3] - 3
+        fault = 4 * verdict[..., 3] - 3
+        condemned = ((fault >= 0) & (age == 0)).float()  # a reading has no part in its own replacement
+        shares = torch.cat([3 * verdict[..., :2], 3 * verdict[..., 2:3] - 30 * condemned[..., None]], dim=-1)
+        return (shares.softmax(dim=-1) * candidates).sum(dim=-1), fault
 
 
 class EstimationNetwork(nn.Module):

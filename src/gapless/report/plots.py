@@ -40,7 +40,7 @@ def check_plot(path: Destination) -> None:
         raise GaplessError(f"cannot draw {path}; end the name in {listed(ENDINGS)}")
     check_writable(path)
     if not find_spec("matplotlib"):
-        raise GaplessError('plots need matplotlib; install it with `pip install "gapless[plot]"`')
+        raise GaplessError('plots need matplotlib; in the gapless folder, run pip install ".[plot]"')
 
 
 def plot_fill(table: pd.DataFrame, filled: pd.DataFrame, model: Any, path: Destination) -> list[Panel]:

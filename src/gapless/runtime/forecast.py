@@ -1,16 +1,15 @@
 """Forecasts for many look-backs at once, from a model file, without torch or pandas."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from gapless.errors import GaplessError, listed
 from gapless.linear.forecast import LinearForecast
 from gapless.linear.forecast_intervals import Intervals
+from gapless.linear.prior import one_blas_thread
 from gapless.linear.segments import Array
 from gapless.records import restore
 from gapless.runtime.forecast_config import ForecasterConfig
@@ -19,7 +18,6 @@ from gapless.runtime.forecast_scene import Record, Scene
 from gapless.runtime.modelfile import ModelFile
 from gapless.table.schema import SECOND
 
-_BLAS = ThreadpoolController()
 _BATCH_CELLS = 1 << 17  # look-backs are taken in batches that stay in the cache
 
 
@@ -29,11 +27,6 @@ class Forecast(NamedTuple):
     value: Array
     lower: Array
     upper: Array
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """More threads only spin on these small products, and a busy machine then slows them many times over."""
-    return _BLAS.limit(limits=1, user_api="blas")
 
 
 def output_names(targets: list[str]) -> list[str]:

@@ -126,7 +126,8 @@ def _with_folder_wide_rules(ray: Any, imputer: Any, root: Path, files: list[Path
 
     def loosest(kinds: tuple[Kind, ...]) -> Kind:
         rules = {rule: [getattr(kind, rule) for kind in kinds] for rule in ("low", "high", "decimals")}
-        return replace(kinds[0], **{rule: None if None in found else max(found) for rule, found in rules.items()})
+        kept: dict[str, Any] = {rule: None if None in found else max(found) for rule, found in rules.items()}
+        return replace(kinds[0], **kept)
 
     facts = imputer.model_.facts | {"kinds": [loosest(kinds) for kinds in zip(*by_file, strict=True)]}
     return copy(imputer)._adopt(replace(imputer.model_, facts=facts))

@@ -11,7 +11,7 @@ import numpy as np
 
 from gapless import table as tables
 from gapless.errors import GaplessError, listed
-from gapless.runtime.forecast import one_blas_thread
+from gapless.linear.prior import one_blas_thread
 from gapless.runtime.forecast_config import METHODS, ForecasterConfig
 from gapless.runtime.forecast_stream import LiveForecastEngine
 from gapless.runtime.stream import Fleet, Stream
