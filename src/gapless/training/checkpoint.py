@@ -12,7 +12,6 @@ from pathlib import Path
 import safetensors.torch
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from gapless.atomic import replacing
 from gapless.errors import GaplessError, GaplessWarning
@@ -54,17 +53,13 @@ class Checkpoint:
     def is_due(self) -> bool:
         return self.path is not None and time.monotonic() - self._written > _LONGEST_UNSAVED
 
-    def write(self, standing: Standing, weights: list[nn.Parameter], optimizers: list[Optimizer]) -> None:
+    def write(self, standing: Standing, weights: list[nn.Parameter], moments: list[Tensor]) -> None:
         if self.path is None:
             return
         tensors = {
             "standing": torch.tensor([standing.step, standing.best_step, standing.best_score], dtype=torch.float64)
         }
-        for kind, values in (("live", weights), ("averaged", standing.averaged), ("best", standing.best)):
-            tensors |= {f"{kind}/{index}": value for index, value in enumerate(values)}
-        for optimizer in optimizers:
-            for index, moments in optimizer.state_dict()["state"].items():
-                tensors |= {f"{type(optimizer).__name__}/{index}/{name}": value for name, value in moments.items()}
+        tensors |= _named(standing, weights, moments)
         content = safetensors.torch.save({name: value.detach().cpu().contiguous() for name, value in tensors.items()})
         with replacing(self.path) as temporary:
             temporary.write_bytes(hashlib.sha256(content).digest() + content)
@@ -82,21 +77,18 @@ class Checkpoint:
         return None
 
     @torch.no_grad()
-    def resume(self, standing: Standing, weights: list[nn.Parameter], optimizers: list[Optimizer]) -> bool:
+    def resume(self, standing: Standing, weights: list[nn.Parameter], moments: list[Tensor]) -> bool:
         """Only the first process of a job has a folder, so machines need share none."""
         if (content := from_first(self._read())) is None:
             return False
         tensors = safetensors.torch.load(content)
         step, best_step, standing.best_score = tensors["standing"].tolist()
         standing.step, standing.best_step = int(step), int(best_step)
-        for kind, values in (("live", weights), ("averaged", standing.averaged), ("best", standing.best)):
-            for index, value in enumerate(values):
-                value.copy_(tensors[f"{kind}/{index}"])
-        for optimizer in optimizers:
-            state = optimizer.state_dict()
-            for key in (key for key in tensors if key.startswith(f"{type(optimizer).__name__}/")):
-                _, number, name = key.split("/")
-                state["state"].setdefault(int(number), {})[name] = tensors[key].clone()
-            optimizer.load_state_dict(state)
+        for name, value in _named(standing, weights, moments).items():
+            value.copy_(tensors[name])
         log.info("resuming from step %d", standing.step)
         return True
+
+
+def _named(standing: Standing, weights: list[nn.Parameter], moments: list[Tensor]) -> dict[str, Tensor]:
+    return {str(index): value for index, value in enumerate([*weights, *standing.averaged, *standing.best, *moments])}

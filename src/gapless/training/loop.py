@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from gapless.errors import GaplessError
 from gapless.training.checkpoint import Checkpoint, Standing
 from gapless.training.devices import choose_device, from_first, join_job, seeded
-from gapless.training.optimizers import make_optimizers
+from gapless.training.optimizers import Optimizer
 
 
 class Objective(nn.Module):
@@ -73,9 +73,9 @@ def train(
     saved = Checkpoint(checkpoint if rank == 0 else None, _identity(objective, schedule, seed, processes))
     objective.to(place)
     weights = [weight for weight in objective.parameters() if weight.requires_grad]
-    optimizers = make_optimizers(weights, schedule.weight_decay, schedule.muon)
+    optimizer = Optimizer(weights, schedule.weight_decay, schedule.muon)
     standing = Standing(averaged=_copies(weights), best=_copies(weights))
-    if not saved.resume(standing, weights, optimizers) and schedule.keep_start:
+    if not saved.resume(standing, weights, optimizer.state) and schedule.keep_start:
         standing.best_score = from_first(_validate(objective))
     model: nn.Module = objective.train()
     if processes > 1:
@@ -94,19 +94,16 @@ def train(
             objective.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-            for optimizer in optimizers:
-                for group in optimizer.param_groups:
-                    group["lr"] = schedule.rate_at(standing.step)
-                optimizer.step()
+            optimizer.step(schedule.rate_at(standing.step))
             standing.step += 1
             with torch.no_grad():
                 memory = min(schedule.averaging * schedule.steps, standing.step / 4)
                 torch._foreach_lerp_(standing.averaged, [*weights], 1 / max(1.0, memory))
             if standing.step % interval == 0 or standing.step == schedule.steps:
                 _check(objective, weights, standing)
-                saved.write(standing, weights, optimizers)
+                saved.write(standing, weights, optimizer.state)
             elif saved.is_due():
-                saved.write(standing, weights, optimizers)
+                saved.write(standing, weights, optimizer.state)
             progress.update(bar, completed=standing.step)
 
     if not math.isfinite(standing.best_score):

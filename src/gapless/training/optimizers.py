@@ -1,10 +1,8 @@
 """AdamW, and Muon for weight matrices."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
-from torch.optim import AdamW, Optimizer
+from torch.optim.adamw import adamw
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
@@ -18,33 +16,36 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     return x
 
 
-class Muon(Optimizer):
-    """Momentum with orthogonalised updates, scaled to take AdamW's learning rates.
+class Optimizer:
+    """Vectors (biases and gains) are never decayed. With `muon`, it takes the matrices of at least 8 by 8.
 
-    torch's own Muon takes no stacked matrices and works in bfloat16, which most CPUs only emulate.
+    This is no `torch.optim.Optimizer`, whose first use spends over a second importing torch's compiler. And torch's
+    own Muon takes no stacked matrices and works in bfloat16, which most CPUs only emulate.
     """
 
-    def __init__(self, weights: list[nn.Parameter], weight_decay: float) -> None:
-        super().__init__(weights, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, weights: list[nn.Parameter], weight_decay: float, muon: bool) -> None:
+        self._weights, self._decay = weights, weight_decay
+        self._means, self._squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+        self._counts = [torch.zeros((), device=weight.device) for weight in weights]
+        self._kinds = [
+            "vector" if weight.squeeze().ndim <= 1 else "muon" if muon and min(weight.shape[-2:]) >= 8 else "matrix"
+            for weight in weights
+        ]
+        self.state = [*self._means, *self._squares, *self._counts]
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        [group] = self.param_groups
-        for weight in (weight for weight in group["params"] if weight.grad is not None):
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.1)
-            update = _orthogonalised(weight.grad.lerp(momentum, 0.9))
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape[-2:]) ** 0.5)
-
-
-def make_optimizers(weights: list[nn.Parameter], weight_decay: float, muon: bool) -> list[Optimizer]:
-    """Vectors (biases and gains) are never decayed. Muon takes the matrices whose last two axes are both 8 or more."""
-    vectors: list[nn.Parameter] = []
-    matrices: list[nn.Parameter] = []
-    others: list[nn.Parameter] = []
-    for weight in weights:
-        is_vector = weight.squeeze().ndim <= 1
-        (vectors if is_vector else matrices if muon and min(weight.shape[-2:]) >= 8 else others).append(weight)
-    groups: list[dict[str, Any]] = [{"params": others}, {"params": vectors, "weight_decay": 0.0}]
-    adam = AdamW(groups, weight_decay=weight_decay, betas=(0.9, 0.98), fused=True)
-    return [adam, Muon(matrices, weight_decay)] if matrices else [adam]
+    def step(self, rate: float) -> None:
+        for kind in dict.fromkeys(self._kinds):
+            entries = zip(self._kinds, self._weights, self._means, self._squares, self._counts, strict=True)
+            chosen = [(w, w.grad, *rest) for own, w, *rest in entries if own == kind and w.grad is not None]
+            if kind == "muon":
+                for weight, gradient, mean, *_ in chosen:
+                    update = _orthogonalised(gradient.lerp(mean.lerp_(gradient, 0.1), 0.9))
+                    weight.mul_(1 - rate * self._decay)
+                    weight.sub_(update, alpha=rate * 0.2 * max(weight.shape[-2:]) ** 0.5)  # takes AdamW's rates
+            elif chosen:
+                weights, gradients, means, squares, counts = map(list, zip(*chosen, strict=True))
+                adamw(
+                    weights, gradients, means, squares, [], counts, fused=True, amsgrad=False, maximize=False,
+                    beta1=0.9, beta2=0.98, eps=1e-8, lr=rate, weight_decay=self._decay if kind == "matrix" else 0.0,
+                )  # fmt: skip
