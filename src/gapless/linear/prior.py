@@ -1,6 +1,6 @@
 """The linear prior: scaling, seasonal profiles and autoregressions, fitted to a table with holes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gapless.linear.autoregression import Autoregression, Solver, choose_lags, f
 from gapless.linear.segments import Array
 from gapless.table.scaling import Scaling
 from gapless.table.schema import DAY
+from gapless.threads import side_by_side
 
 CHUNK_CELLS = 1 << 19
 WIDEST_BLOCK = 160
@@ -90,16 +91,21 @@ class Prior:
         baseline, unit, steady = self._baseline(standard, starts, clock)
         rest = (standard - baseline) / unit
         missing = np.isnan(rest)
-        filled, surprise = segments.interpolate(rest, starts), np.zeros_like(rest)
+        line = segments.interpolate(rest, starts)
+        filled, surprise, jobs = line.copy(), np.zeros_like(rest), []
         for channels, model in self.blocks:
             margin = max(2 * int(model.lags[-1]), 128)
             size = max(CHUNK_CELLS // len(channels), 16 * margin)
-            for read, keep, inner in segments.chunks(starts, size, margin):
-                with one_blas_thread():
-                    solver = Solver(model, inner)
-                    part = solver.solve(filled[read].take(channels, 1), missing[read].take(channels, 1), iterations)
-                    surprise[read][keep, channels] = solver.surprise(part)[keep]
-                filled[read][keep, channels] = part[keep]
+            jobs += [(channels, model, *chunk) for chunk in segments.chunks(starts, size, margin)]
+
+        def solve_chunk(job: tuple[Array, Autoregression, slice, slice, Array]) -> None:
+            channels, model, read, keep, inner = job
+            solver = Solver(model, inner)
+            part = solver.solve(line[read].take(channels, 1), missing[read].take(channels, 1), iterations)
+            filled[read][keep, channels], surprise[read][keep, channels] = part[keep], solver.surprise(part)[keep]
+
+        with one_blas_thread():
+            list(side_by_side(solve_chunk, jobs))
         filled[steady] = 0
         return Solution(np.where(missing, filled * unit + baseline, standard), baseline, surprise * unit, unit)
 
@@ -181,28 +187,48 @@ def _fit(values: Array, starts: Array, clock: Array, tick: int | None, seed: int
         prior.profiles[period] = cycles.fit_profile(rest - trend, prior.steps(clock), period)
         rest = rest - cycles.profile_at(prior.profiles[period], prior.steps(clock), period)
 
-    rng = np.random.default_rng(seed)
+    def fit_block(channels: Array) -> tuple[Array, Autoregression]:
+        part, length = rest.take(channels, axis=1), segments.typical_length(starts)
+        readings = int(np.sum(~np.isnan(part))) // len(channels)
+        lags = choose_lags(prior.periods, length, len(channels), readings, 5 if light else 14)
+        rng = np.random.default_rng([seed, channels[0]])
+        return channels, _fit_through_gaps(part, starts, lags, 1 if light else 20, rng)
+
     with one_blas_thread():
-        for channels in _related_blocks(rest, starts, WIDEST_LIGHT_BLOCK if light else WIDEST_BLOCK):
-            part = rest.take(channels, axis=1)
-            prior.blocks.append((channels, _fit_through_gaps(part, starts, prior.periods, rng, light)))
+        blocks = _related_blocks(rest, starts, WIDEST_LIGHT_BLOCK if light else WIDEST_BLOCK)
+        prior.blocks = list(side_by_side(fit_block, blocks))
     return prior
 
 
+def refine_prior(prior: Prior, values: Array, starts: Array, clock: Array, seed: int) -> Prior:
+    """The same prior with its autoregressions fitted further, to a table that has more of its readings."""
+    chosen, starts = segments.sample(starts, fit_slots(values.shape[1]))
+    standard, rng = prior.standardise(values[chosen]), np.random.default_rng([seed, 1])
+    baseline, unit, _ = prior._baseline(standard, starts, clock[chosen])
+    rest = np.clip((standard - baseline) / unit, -12, 12)
+    with one_blas_thread():
+        blocks = [
+            (channels, _fit_through_gaps(rest.take(channels, axis=1), starts, model.lags, 3, rng, model))
+            for channels, model in prior.blocks
+        ]
+    return replace(prior, blocks=blocks)
+
+
 def _fit_through_gaps(
-    rest: Array, starts: Array, periods: list[int], rng: np.random.Generator, light: bool
+    rest: Array, starts: Array, lags: Array, most: int, rng: np.random.Generator, model: Autoregression | None = None
 ) -> Autoregression:
-    """Stochastic EM. Gaps hold draws, as conditional means would make the data look too smooth."""
+    """Stochastic EM, for at `most` rounds. Gaps hold draws, as conditional means would look too smooth."""
     missing = np.isnan(rest)
     share = 1 - missing.mean(0)
-    length = segments.typical_length(starts)
-    lags = choose_lags(periods, length, rest.shape[1], int(len(rest) * share.mean()), 5 if light else 14)
     # Slots with more readings than usual count for more: they show the relations that guesses would blur.
     holes = missing.mean(1)
     weight = np.exp(-1.5 * np.maximum(holes - np.quantile(holes, 0.25), 0) / (holes.std() + 1e-9))
     complete = segments.interpolate(rest, starts)
-    model = fit_autoregression(complete, starts, lags, weight, share)
-    rounds = int(np.ceil(min(2.0 / max(share.mean(), 0.01) ** 1.5, 1 if light else 20)))
+    if model is None:
+        model = fit_autoregression(complete, starts, lags, weight, share)
+    else:
+        complete = Solver(model, starts).solve(complete, missing, 24, rng)
+    rounds = int(np.ceil(min(2.0 / max(share.mean(), 0.01) ** 1.5, most)))
     for left in range(rounds, 0, -1):
         if missing.any():
             complete = Solver(model, starts).solve(complete, missing, 12, rng)

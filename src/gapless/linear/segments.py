@@ -87,6 +87,20 @@ def moving_mean(values: Array, starts: Array, width: int) -> Array:
     return ((total.take(high, axis=0) - total.take(low, axis=0)) / (high - low)[:, None]).astype(values.dtype)
 
 
+def phase_sums(values: Array, starts: Array, period: int, turns: int) -> Array:
+    """The sum of complete `values` at each slot's own phase, up to `turns` periods either way."""
+    (first, last), slots = limits(starts), np.arange(len(values))
+    total = np.zeros((len(values) // period + 2, period, values.shape[1]))
+    flat = total.reshape(-1, values.shape[1])
+    flat[period : period + len(values)] = values
+    np.cumsum(total, axis=0, out=total)
+    low, high = (
+        slots + way * period * np.minimum(room // period, turns)
+        for way, room in ((-1, slots - first), (1, last - slots))
+    )
+    return (flat.take(high + period, axis=0) - flat.take(low, axis=0)).astype(values.dtype)
+
+
 def runs(flags: Array, starts: Array) -> tuple[Array, Array]:
     """The first slot and the slot past the end of each run of True in one channel."""
     joined = np.zeros(len(flags) + 1, bool)

@@ -7,8 +7,11 @@ from torch.nn import functional
 from gapless.config import EstimatorConfig
 from gapless.nn.intake import Intake, in_patches, per_step, recall
 from gapless.nn.rcft import AttentionPool
+from gapless.nn.stacked import StackedLinear
 from gapless.nn.trunk import Trunk, within_step
 from gapless.table.schema import Schema
+
+_STATISTICS = 7  # that `summarise` gives
 
 
 def _up_to_last_reading(observed: Tensor) -> Tensor:
@@ -33,7 +36,7 @@ class SequenceMember(nn.Module):
 
 
 def summarise(values: Tensor, observed: Tensor) -> Tensor:
-    """`[batch, step, patch, feature] -> [batch, feature, 7]`: level, extremes, end, start and count."""
+    """`[batch, step, patch, feature] -> [batch, feature, statistic]`: level, extremes, end, start and count."""
     level, seen = per_step(values, observed)
     mask = seen.float()
     if int(values.shape[2]) > 1:
@@ -61,48 +64,52 @@ def summarise(values: Tensor, observed: Tensor) -> Tensor:
     )
 
 
-class SummaryMember(nn.Module):
-    """Reads each sensor's summary, expanded on its own before any mixing as in SHIE. It needs few labelled series."""
+class SummaryPanel(nn.Module):
+    """Small networks on each sensor's summary, expanded on its own as in SHIE. They need few labelled series.
 
-    def __init__(self, features: int, patch: int, classes: int, expansion: int = 4, width: int = 32) -> None:
+    Their weights are stacked, so that all train in the time that one would take.
+    """
+
+    def __init__(self, members: int, features: int, classes: int, expansion: int = 4, width: int = 32) -> None:
         super().__init__()
-        features *= 2 if patch > 1 else 1
-        self.expand = nn.Parameter(0.3 * torch.randn(features, 7, expansion))
-        self.offset = nn.Parameter(torch.zeros(features, 1, expansion))
-        self.deep = nn.Sequential(
-            nn.Linear(features * expansion, width), nn.GELU(), nn.Dropout(0.3), nn.Linear(width, classes)
-        )
-        self.direct = nn.Linear(features * (7 + expansion), classes, bias=False)
-        nn.init.zeros_(self.direct.weight)
+        self.members = members
+        self.expand = nn.Parameter(0.3 * torch.randn(members, features, _STATISTICS, expansion))
+        self.offset = nn.Parameter(torch.zeros(members * features * expansion))
+        self.hidden = StackedLinear(members, features * expansion, width)
+        self.head = StackedLinear(members, width, classes)
+        self.direct = nn.Parameter(torch.zeros(members, features * (_STATISTICS + expansion), classes))
 
     def forward(self, summary: Tensor) -> Tensor:
-        summary = functional.dropout1d(summary, 0.15) if self.training else summary
-        expanded = functional.gelu(summary.transpose(0, 1) @ self.expand + self.offset).transpose(0, 1).flatten(1)
-        return self.deep(expanded) + 0.3 * self.direct(torch.cat([expanded, summary.flatten(1)], dim=-1))
+        """`[member, batch, feature, statistic] -> [member, batch, class]`."""
+        if self.training:
+            summary = summary * functional.dropout(torch.ones_like(summary[..., :1]), 0.1)
+        expanded = (summary.transpose(1, 2) @ self.expand).transpose(1, 2).flatten(2)
+        expanded = functional.gelu(expanded + self.offset.view(self.members, 1, -1))
+        hidden = functional.gelu(self.hidden(expanded[:, None]))
+        deep = self.head(functional.dropout(hidden, 0.3, self.training))[:, 0]
+        return deep + 0.3 * torch.cat([expanded, summary.flatten(2)], dim=-1) @ self.direct
 
 
 class Committee(nn.Module):
     """Raw series `[batch, step, patch * column]` (float64, NaN for missing) to class probabilities."""
 
-    weights: Tensor  # of the sequence members' mean logits, and of the summary members'
+    weights: Tensor  # of the sequence members' mean logits, and of the panel's
     bias: Tensor
 
     def __init__(self, schema: Schema, config: EstimatorConfig, classes: int, sequences: int, summaries: int) -> None:
         super().__init__()
         self.patch, self.intake = schema.patch, Intake(schema)
         self.sequences = nn.ModuleList(SequenceMember(schema, config, classes) for _ in range(sequences))
-        self.summaries = nn.ModuleList(
-            SummaryMember(self.intake.features, schema.patch, classes) for _ in range(summaries)
-        )
+        features = self.intake.features * (2 if schema.patch > 1 else 1)
+        self.panel = SummaryPanel(summaries, features, classes) if summaries else None
         self.register_buffer("weights", torch.ones(2))
         self.register_buffer("bias", torch.zeros(classes))
 
     def forward(self, raw: Tensor) -> Tensor:
         values, observed = self.intake(self.intake.scale(in_patches(raw, self.patch)))
-        logits = self.bias + self.weights[0] * torch.stack(
-            [member(values, observed) for member in self.sequences]
-        ).mean(dim=0)
-        if self.summaries:
-            summary = summarise(values, observed)
-            logits = logits + self.weights[1] * torch.stack([member(summary) for member in self.summaries]).mean(dim=0)
+        opinions = torch.stack([member(values, observed) for member in self.sequences])
+        logits = self.bias + self.weights[0] * opinions.mean(dim=0)
+        if self.panel is not None:
+            summary = torch.stack([summarise(values, observed)] * self.panel.members)
+            logits = logits + self.weights[1] * self.panel(summary).mean(dim=0)
         return logits.double().softmax(dim=-1)

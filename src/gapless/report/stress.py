@@ -1,19 +1,17 @@
 """`gapless.stress`: damage held-out data in many ways, and score models and baselines on the very same damage."""
 
-import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from gapless.errors import GaplessError, GaplessWarning
+from gapless.linear.prior import one_blas_thread
 from gapless.report import entrants as entering
 from gapless.report.conditions import Condition, Saboteur, Sweep
 from gapless.report.exams.base import Exam, Material, Runner
@@ -26,6 +24,7 @@ from gapless.report.results import Report
 from gapless.report.scoring import Answers, Metric
 from gapless.table import frames
 from gapless.tasks.base import Task, log
+from gapless.threads import side_by_side
 
 MOST_TRIALS = 1000
 _BATCH_CELLS = 2_000_000
@@ -87,10 +86,10 @@ def stress(
     conditions = list(saboteur.conditions())
     log.info("stressing %s under %d conditions, in up to %d trials each", ", ".join(runners), len(conditions), trials)
     # Users' functions need not be safe to run side by side.
-    workers = _cores() if all(isinstance(entrant, Task) for entrant in entrants.values()) else 1
-    with threadpool_limits(1, "blas"), warnings.catch_warnings():
+    threaded = all(isinstance(entrant, Task) for entrant in entrants.values())
+    with one_blas_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", GaplessWarning)
-        scores = _run(partial(_sit, exam, runners, metrics or {}, trials, seed), conditions, workers)
+        scores = _run(partial(_sit, exam, runners, metrics or {}, trials, seed), conditions, threaded)
         exhibits = collect(exam, runners, saboteur, entrants, seed)
     cases = int((~np.isnan(exam.truth)).any(axis=1).sum())
     return Report(
@@ -109,12 +108,6 @@ def stress(
     )
 
 
-def _cores() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(usable, int(asked) if asked.isdigit() else 8))
-
-
 def _blaming(name: str, runner: Runner, trials: np.ndarray) -> list[Answers]:
     try:
         return runner(trials)
@@ -122,17 +115,14 @@ def _blaming(name: str, runner: Runner, trials: np.ndarray) -> list[Answers]:
         raise GaplessError(f"{name}: {error}") from error
 
 
-def _run(sit: Callable[[Condition], Rows], conditions: list[Condition], workers: int) -> Rows:
+def _run(sit: Callable[[Condition], Rows], conditions: list[Condition], threaded: bool) -> Rows:
     rows: Rows = []
-    pool, shown = ThreadPoolExecutor(workers), sys.stderr is not None and sys.stderr.isatty()
-    try:
-        for done, scores in enumerate(pool.map(sit, conditions) if workers > 1 else map(sit, conditions), 1):
-            rows += scores
-            if shown:
-                ending = "\r" if done < len(conditions) else "\n"
-                print(f"condition {done} of {len(conditions)}", end=ending, file=sys.stderr, flush=True)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    shown = sys.stderr is not None and sys.stderr.isatty()
+    for done, scores in enumerate(side_by_side(sit, conditions) if threaded else map(sit, conditions), 1):
+        rows += scores
+        if shown:
+            ending = "\r" if done < len(conditions) else "\n"
+            print(f"condition {done} of {len(conditions)}", end=ending, file=sys.stderr, flush=True)
     return rows
 
 

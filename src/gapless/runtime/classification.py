@@ -7,6 +7,7 @@ from gapless.records import restore
 from gapless.runtime.modelfile import ModelFile
 from gapless.runtime.session import open_session
 from gapless.runtime.targets import Targets
+from gapless.threads import side_by_side
 
 LONGEST_ATTENDED = 8192  # steps; a Transformer holds a step x step mask
 _CELLS = 100_000
@@ -32,11 +33,16 @@ class ClassificationEngine:
             )
         probabilities = np.empty((len(steps), len(self.labels)))
         order = np.argsort(steps, kind="stable")
+        batches = []
         for alike in np.split(order, np.flatnonzero(np.diff(steps[order])) + 1):
-            count = int(steps[alike[0]])
-            calls = -(-len(alike) * count * (patch * channels + 32) // _CELLS)
-            for batch in np.array_split(alike, min(calls, len(alike))):
-                slots, stops = starts[batch, None] + np.arange(count * patch), starts[batch + 1, None]
-                chunk = np.where((slots < stops)[..., None], values[np.minimum(slots, stops - 1)], np.nan)
-                [probabilities[batch]] = self._session.run(None, {"values": chunk.reshape(len(batch), count, -1)})
+            calls = -(-len(alike) * int(steps[alike[0]]) * (patch * channels + 32) // _CELLS)
+            batches += np.array_split(alike, min(calls, len(alike)))
+
+        def run(batch: np.ndarray) -> None:
+            count = steps[batch[0]]
+            slots, stops = starts[batch, None] + np.arange(count * patch), starts[batch + 1, None]
+            chunk = np.where((slots < stops)[..., None], values[np.minimum(slots, stops - 1)], np.nan)
+            [probabilities[batch]] = self._session.run(None, {"values": chunk.reshape(len(batch), count, -1)})
+
+        list(side_by_side(run, batches))
         return probabilities

@@ -1,5 +1,6 @@
 """Making intervals and probabilities mean what they say, from held-out errors."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,22 +17,22 @@ def conformal_widening(errors: Tensor) -> Tensor:
 
 def best_blend(logits: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
     """For `[member, case, class]` logits, the members' weights (none negative) and the bias with the least log loss."""
-    weights, bias = torch.zeros(len(logits), requires_grad=True), torch.zeros(logits.shape[-1], requires_grad=True)
-    optimizer = torch.optim.LBFGS([weights, bias], max_iter=50, line_search_fn="strong_wolfe")
+    from scipy.optimize import minimize
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        blended = (weights.exp()[:, None, None] * logits).sum(dim=0) / len(logits) + bias
+    members = len(logits)
+
+    def unpacked(point: Tensor) -> tuple[Tensor, Tensor]:
+        return point[:members].exp() / members, point[members:]
+
+    @torch.enable_grad()
+    def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, bias = unpacked(point := torch.tensor(numbers, requires_grad=True))
+        blended = (weights[:, None, None] * logits).sum(dim=0) + bias
         # The pull towards an even blend matters only where held-out series are few.
-        total = functional.cross_entropy(blended, classes) + (weights.square().sum() + bias.square().sum()) / len(
-            classes
-        )
-        total.backward()
-        return total
+        total = functional.cross_entropy(blended, classes) + point.square().sum() / len(classes)
+        return total.item(), torch.autograd.grad(total, point)[0].numpy()
 
-    with torch.enable_grad():
-        optimizer.step(loss)
-    return weights.detach().exp() / len(logits), bias.detach()
+    return unpacked(torch.tensor(minimize(loss, np.zeros(members + logits.shape[-1]), jac=True, method="L-BFGS-B").x))
 
 
 def best_sharpness(logits: Tensor, classes: Tensor) -> float:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from gapless import metrics
 from gapless.config import EstimatorConfig
-from gapless.nn.classification import Committee, SummaryMember, summarise
+from gapless.nn.classification import Committee, SummaryPanel, summarise
 from gapless.records import restore
 from gapless.runtime.modelfile import ModelFile, prefixed
 from gapless.runtime.targets import Targets
@@ -53,7 +53,7 @@ class Corpus(nn.Module):
         scaled = self.intake.scale(torch.from_numpy(values))
         self.register_buffer("scaled", torch.cat([scaled, scaled[:1] * torch.nan]), persistent=False)
         self.register_buffer("classes", torch.tensor(classes), persistent=False)
-        copies = int(np.clip(_SUMMARY_CELLS // values.size, 4, 16)) if committee.summaries else 0
+        copies = int(np.clip(_SUMMARY_CELLS // values.size, 4, 16)) if committee.panel else 0
         rng, everyone = np.random.default_rng(seed), self.in_batches(np.arange(len(classes)))
         summaries = [torch.cat([summarise(*self.damaged(chosen, rng)) for chosen in everyone]) for _ in range(copies)]
         self.register_buffer("summaries", torch.stack(summaries) if copies else torch.empty(0), persistent=False)
@@ -69,34 +69,71 @@ class Corpus(nn.Module):
         return self.intake(given.unflatten(1, (-1, self.patch)))
 
 
-class MemberObjective(Objective):
+class SequenceObjective(Objective):
+    """One sequence member, which holds out the series `held`."""
+
     def __init__(self, member: nn.Module, corpus: Corpus, held: np.ndarray) -> None:
         super().__init__()
         self.network, self.corpus = member, corpus
-        self.learnable, self.held = np.flatnonzero(~held), np.flatnonzero(held)
-        self.summarised = isinstance(member, SummaryMember)
+        self.learnable, self.held = np.flatnonzero(~held), _scored(held)
 
-    def _logits(self, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
-        if self.summarised:
-            return self.network(
-                self.corpus.summaries[rng.integers(len(self.corpus.summaries), size=len(chosen)), chosen]
-            )
-        return self.network(*self.corpus.damaged(chosen, rng))
+    def schedule(self, config: EstimatorConfig) -> Schedule:
+        steps = config.steps or int(np.clip(7 * len(self.learnable) ** 0.5, 120, 1500) * (1 if config.memory else 2))
+        return Schedule(steps, config.learning_rate / 2, 0.3, muon=True, checks=6, patience=3, averaging=0.1)
 
     def forward(self, rng: np.random.Generator) -> Tensor:
-        chosen = rng.choice(self.learnable, 64 if self.summarised else self.corpus.batch)
-        return functional.cross_entropy(self._logits(chosen, rng), self.corpus.classes[chosen])
+        chosen = rng.choice(self.learnable, self.corpus.batch)
+        return functional.cross_entropy(self.network(*self.corpus.damaged(chosen, rng)), self.corpus.classes[chosen])
 
     @torch.no_grad()
     def held_out(self) -> tuple[Tensor, Tensor]:
-        """Logits and classes for the held-out series, under the same damage each time; a few are drawn repeatedly."""
-        rng, chosen = np.random.default_rng(0), np.tile(self.held[:2000], min(4, 1 + 100 // len(self.held)))
-        return torch.cat([self._logits(part, rng) for part in self.corpus.in_batches(chosen)]), self.corpus.classes[
-            chosen
-        ]
+        """Logits and classes for the held-out series, under the same damage each time."""
+        rng = np.random.default_rng(0)
+        logits = [self.network(*self.corpus.damaged(part, rng)) for part in self.corpus.in_batches(self.held)]
+        return torch.cat(logits), self.corpus.classes[self.held]
 
     def validate(self) -> float:
         return float(functional.cross_entropy(*self.held_out()))
+
+
+class PanelObjective(Objective):
+    """The whole panel, each member of which holds out one fold."""
+
+    def __init__(self, panel: SummaryPanel, corpus: Corpus, fold: np.ndarray) -> None:
+        super().__init__()
+        self.network, self.corpus = panel, corpus
+        self.learnable = [np.flatnonzero(fold != member) for member in range(panel.members)]
+        self.held = [_scored(fold == member) for member in range(panel.members)]
+
+    def schedule(self, config: EstimatorConfig) -> Schedule:
+        steps = config.steps or int(np.clip(0.45 * len(self.learnable[0]), 150, 2500))
+        return Schedule(steps, 2 * config.learning_rate, 0.3, checks=5, averaging=0.2)
+
+    def _logits(self, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
+        return self.network(self.corpus.summaries[rng.integers(len(self.corpus.summaries), size=chosen.shape), chosen])
+
+    def forward(self, rng: np.random.Generator) -> Tensor:
+        chosen = np.array([rng.choice(learnable, 64) for learnable in self.learnable])
+        return functional.cross_entropy(self._logits(chosen, rng).flatten(0, 1), self.corpus.classes[chosen.ravel()])
+
+    @torch.no_grad()
+    def held_out(self, members: int | None = None) -> tuple[Tensor, Tensor]:
+        """Logits and classes for the series that each of the first `members` held out, end to end."""
+        longest = max(map(len, self.held))
+        logits = self._logits(np.array([np.resize(held, longest) for held in self.held]), np.random.default_rng(0))
+        own = [row[: len(held)] for row, held in zip(logits, self.held, strict=True)]
+        return torch.cat(own[:members]), self.corpus.classes[np.concatenate(self.held[:members])]
+
+    def validate(self) -> float:
+        return float(functional.cross_entropy(*self.held_out()))
+
+
+def _scored(held: np.ndarray) -> np.ndarray:
+    """The held-out series to validate on. Where they are few, each comes several times, with other damage."""
+    return np.tile(np.flatnonzero(held)[:2000], min(4, 1 + 100 // held.sum()))
+
+
+Objectives = list[SequenceObjective | PanelObjective]
 
 
 def fit_classifier(
@@ -109,13 +146,13 @@ def fit_classifier(
     **run: Any,
 ) -> ModelFile:
     """The series lie end to end in `values`, divided at `starts`, with a class code each."""
-    members = [2, 2 * _FOLDS] if config.memory else [1, 0]
+    members = [2, _FOLDS] if config.memory else [1, 0]
     committee = _build(schema, targets, config, members, run["seed"])
     committee.intake.learn(values)
     objectives = _objectives(committee, values, starts, classes, config, run["seed"])
     for number, objective in enumerate(objectives):
         label = f"member {number + 1} of {len(objectives)}"
-        train(objective, _schedule(objective, config), label=label, **{**run, "seed": run["seed"] + number})
+        train(objective, objective.schedule(config), label=label, **{**run, "seed": run["seed"] + number})
     facts = {"targets": asdict(targets), "config": asdict(config), "members": members}
     return _packaged(committee, objectives, ModelFile("classify", schema, facts))
 
@@ -129,7 +166,7 @@ def tune_classifier(
     set_weights(committee, model.under("network"))
     objectives = _objectives(committee, values, starts, classes, config, run["seed"])
     gains = [
-        train(objective, _schedule(objective, config).for_tuning(), label="updating", **run).step
+        train(objective, objective.schedule(config).for_tuning(), label="updating", **run).step
         for objective in objectives
     ]
     return _packaged(committee, objectives, model) if any(gains) else None
@@ -147,30 +184,19 @@ def _objectives(
     classes: np.ndarray,
     config: EstimatorConfig,
     seed: int,
-) -> list[MemberObjective]:
+) -> Objectives:
     corpus, fold = Corpus(committee, values, starts, classes, config, seed), stratified_folds(classes, _FOLDS, seed)
-    kinds = (committee.sequences, committee.summaries)
-    return [
-        MemberObjective(member, corpus, fold == number % _FOLDS) for kind in kinds for number, member in enumerate(kind)
-    ]
+    members = [SequenceObjective(member, corpus, fold == number) for number, member in enumerate(committee.sequences)]
+    return [*members, *([PanelObjective(committee.panel, corpus, fold)] if committee.panel else [])]
 
 
-def _schedule(objective: MemberObjective, config: EstimatorConfig) -> Schedule:
-    series = len(objective.learnable)
-    if objective.summarised:
-        return Schedule(config.steps or int(np.clip(12 * series**0.5, 100, 2000)), 4e-3, 0.3, checks=2, averaging=0.2)
-    steps = config.steps or int(np.clip(7 * series**0.5, 120, 1500) * (1 if config.memory else 2))
-    return Schedule(steps, config.learning_rate / 2, 0.3, muon=True, checks=6, patience=3, averaging=0.1)
-
-
-def _packaged(committee: Committee, objectives: list[MemberObjective], model: ModelFile) -> ModelFile:
+def _packaged(committee: Committee, objectives: Objectives, model: ModelFile) -> ModelFile:
     folds = len(committee.sequences)  # the folds that both kinds of member held out
-    kinds = [objectives[:folds], objectives[folds : 2 * folds]][: 2 if committee.summaries else 1]
-    held = [[objective.held_out() for objective in kind] for kind in kinds]
-    logits = torch.stack([torch.cat([logits for logits, _ in kind]) for kind in held])
-    classes = torch.cat([classes for _, classes in held[0]])
-    committee.weights[: len(kinds)], committee.bias[:] = best_blend(logits, classes)
-    blended = (committee.weights[: len(kinds), None, None] * logits).sum(dim=0) + committee.bias
+    opinions, classes = map(torch.cat, zip(*(objective.held_out() for objective in objectives[:folds]), strict=True))
+    panels = [objective.held_out(folds)[0] for objective in objectives if isinstance(objective, PanelObjective)]
+    logits = torch.stack([opinions, *panels])
+    committee.weights[: len(logits)], committee.bias[:] = best_blend(logits, classes)
+    blended = (committee.weights[: len(logits), None, None] * logits).sum(dim=0) + committee.bias
     validation = {"accuracy": metrics.accuracy(classes, blended.argmax(dim=-1))}
     if len(classes.unique()) > 1:
         validation["auroc"] = metrics.auroc(classes, blended.softmax(dim=-1))

@@ -96,7 +96,7 @@ def train_corrector(
     with seeded(run["seed"]):
         network = Corrector(*sizes)
     objective = CorrectorObjective(network, (*cells[:3], cells[3] / cells[3].mean()), held, batch=1024)
-    schedule = Schedule(steps, 4e-3, weight_decay=1.0, checks=4, averaging=0.1, keep_start=True)
+    schedule = Schedule(steps, 1.2e-2, weight_decay=0.4, muon=True, checks=4, averaging=0.15, keep_start=True)
     weights, axes = _train(objective, schedule, start, run), {0: "cell"}
     inputs = {"features": (objective.features[:2].float(), axes), "channel": (objective.channel[:2], axes)}
     return weights, export.to_onnx(network, inputs, {"correction": axes, "spread": axes})

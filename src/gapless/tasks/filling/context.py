@@ -40,13 +40,22 @@ class Layout:
     @property
     def evidence(self) -> int:
         """How many of the first features are signed distances, of which a correction may be made."""
-        return 35 + 5 * self.related.shape[1]
+        return 39 + 7 * self.related.shape[1]
 
     def panel(self, channel: Array) -> Array:
         """The channels that set the scene: all of a narrow table, in order, or else a channel and its kin."""
         if len(self.noise) <= WIDEST_PANEL:
             return np.arange(len(self.noise))[:, None]
         return np.vstack([channel, self.related[channel].T])
+
+
+def _habits(level: Array, seen: Array, starts: Array, period: int) -> Array:
+    """From each cell to the shape of many and of a few cycles around it, and from its cycle's level to theirs."""
+    trend, shapes = segments.moving_mean(level, starts, period), []
+    for turns in (25, 5):
+        total, count = (segments.phase_sums(x, starts, period, turns) for x in ((level - trend) * seen, seen))
+        shapes.append((total - count * (level - trend)) / (count + 0.5))
+    return np.stack([*shapes, *(segments.moving_mean(level, starts, n * period) - trend for n in (14, 4))], axis=-1)
 
 
 class Context:
@@ -78,6 +87,7 @@ class Context:
         usual = [solution.baseline, line, *(segments.moving_mean(standard, starts, width) for width in (5, 25, 169))]
         # Stacked by cell, so that one look-up fetches them all.
         self.close = np.stack([level, seen, surprise, bend, *unrest], axis=-1)
+        self.habit = _habits(level, seen, starts, period)
         self.scene = np.stack([standard, shares[7] * 2 - 1, *(2 * (x - standard) for x in usual)], axis=-1)
 
     def _look(self, table: Array, slots: Array, channels: Array) -> Array:
@@ -108,7 +118,9 @@ class Context:
         beside, earlier, later = (self._look(self.close, at, others) for at in (slot, *anchors[:2]))
         adjacent = sum(self.close[np.clip(slot + step, first, last), others, 1] for step in (-1, 1))
         moves = [beside[2], beside[0] - earlier[0], beside[0] - later[0], earlier[2], later[2]]
+        moves += [*self._look(self.habit, slot, others)[::2]]
         evidence = [ends[0] - here[0], ends[2], around[0] - here[0], around[2, 6:], around[3, 6:], here[3:4]]
+        evidence += [self._look(self.habit, slot, channel)]
         evidence += [own[2:4] / (2 * self.scale[slot, channel]), *(signs * move for move in moves)]
 
         day = (self.clock[slot] % (7 * DAY) * (2 * np.pi / DAY)).astype(np.float32)

@@ -1,8 +1,6 @@
 """Train and run the corrector network on the linear prior's residual."""
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,11 @@ from gapless.tasks.filling.config import ImputerConfig
 from gapless.tasks.filling.context import Context, Layout
 from gapless.tasks.filling.grid import Grid, Network, Run, Split
 from gapless.tasks.filling.practice import practice_gaps
+from gapless.threads import side_by_side
 
-WIDTH = 96
-MOST_STEPS = 3000
+MOST_STEPS = 2000
 TRAINING_CELLS = 600_000
-MOST_DRAWS = 40
-MOST_WORKERS = 4
+MOST_DRAWS = 64
 DRAW_CELLS = 600_000
 HELD_CELLS = 20_000
 BLOCK = 2048  # cells described at once
@@ -32,8 +29,8 @@ def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Ne
     solution = prior.solve(shown.values, shown.starts, shown.clock)
     layout = Layout(**earlier.extras) if earlier else Layout.fit(prior, solution, ~np.isnan(shown.values))
     readings = int(np.sum(~np.isnan(split.grid.values)))
-    steps = config.steps or min(readings // 20, 600 + readings // 160, MOST_STEPS)
-    wanted = min(TRAINING_CELLS, 300 * steps)
+    steps = config.steps or min(readings // 40, 500 + readings // 200, MOST_STEPS)
+    wanted = min(TRAINING_CELLS, 450 * steps)
 
     def draw(number: int) -> list[Array]:
         """Examples under fresh gaps. The prior is solved again for each set, so that it never sees the answers."""
@@ -45,17 +42,17 @@ def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Ne
         solved = prior.solve(part.hiding(hidden).values, starts, part.clock, iterations=20)
         return _examples(prior, layout, part, hidden, solved, wanted // 2, rng)
 
-    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS)) as pool:
-        parts = list(pool.map(draw, range(2)))
+    with one_blas_thread():
+        parts = list(side_by_side(draw, range(2)))
         count = math.ceil(2 * wanted / max(sum(len(part[0]) for part in parts), 1))
-        later = pool.map(draw, range(2, min(count, MOST_DRAWS)))
+        later = side_by_side(draw, range(2, min(count, MOST_DRAWS)))
         from gapless.training.fill import train_corrector  # torch loads while the draws run
 
         parts += later
     parts.append(_examples(prior, layout, trial, held, solution, HELD_CELLS, np.random.default_rng(run["seed"])))
     cells, validating = tuple(np.concatenate(column) for column in zip(*parts, strict=True)), len(parts[-1][0])
     del parts
-    width = earlier.width if earlier else config.width or WIDTH
+    width = earlier.width if earlier else config.width or (64 if readings < 300_000 else 96)
     sizes = cells[0].shape[1], layout.evidence, len(layout.noise), width
     weights, graph = train_corrector(sizes, cells, validating, steps, earlier.weights if earlier else None, run)
     return Network("corrector", width, weights, {"network": graph}, vars(layout))
@@ -89,9 +86,12 @@ def predict(prior: Prior, network: Network, session: Any, grid: Grid, solution: 
     context = Context(prior, Layout(**network.extras), solution, ~missing, grid.starts, grid.clock)
     corrected, spread = solution.standard.copy(), np.ones_like(solution.standard)
     slots, channels = np.nonzero(missing)
-    for block in _blocks(len(slots)):
+
+    def correct(block: slice) -> None:
         cells = slots[block], channels[block]
         correction, log_spread = session.run(None, {"features": context.describe(*cells), "channel": cells[1]})
         corrected[cells] += correction * context.scale[cells]
         spread[cells] = np.exp(np.clip(log_spread, -4, 8)) * context.scale[cells]
+
+    list(side_by_side(correct, _blocks(len(slots))))
     return corrected, spread

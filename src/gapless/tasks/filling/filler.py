@@ -46,7 +46,7 @@ class Filler:
     def _session(self) -> Any:
         from gapless.runtime.session import open_session
 
-        return self.network and open_session(self.network.graphs["network"], threads=0)
+        return self.network and open_session(self.network.graphs["network"])
 
     def guess(self, grid: Grid) -> Guesses:
         """Run the prior and the network over a table in channels, a chunk at a time."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from gapless.errors import GaplessError
 from gapless.linear import segments
-from gapless.linear.prior import Prior, fit_prior, fit_slots
+from gapless.linear.prior import Prior, fit_prior, fit_slots, refine_prior
 from gapless.linear.segments import Array
 from gapless.table.scaling import Scaling
 from gapless.table.schema import Schema
@@ -23,6 +23,7 @@ HELD_SHARE = 0.1
 NETWORK_ROWS = 1000  # below either of these a network learns nothing that the prior has not
 NETWORK_READINGS = 4000
 WINDOW_READINGS = 200
+PLENTY = 500_000  # readings; with fewer, the prior gains from taking the held-out ones back
 SMALL = 20_000  # readings; a smaller table is validated several times over, then fitted whole
 
 
@@ -67,6 +68,11 @@ def fit_filler(schema: Schema, table: Grid, config: ImputerConfig, run: Run) -> 
         trials.append(Trial.run(filler, split))
     if folds > 1:
         filler = Filler(columns, fit(columns.encode(table)))
+    elif kind == "corrector" and readings < PLENTY:
+        whole = columns.encode(table)
+        filler = Filler(
+            columns, refine_prior(filler.prior, whole.values, whole.starts, whole.clock, run["seed"]), filler.network
+        )
     return filler, _calibrate(filler, trials, schema, table, config)
 
 
