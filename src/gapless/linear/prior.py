@@ -15,7 +15,6 @@ from gapless.table.schema import DAY
 from gapless.threads import side_by_side
 
 CHUNK_CELLS = 1 << 19
-WIDEST_BLOCK = 160
 WIDEST_LIGHT_BLOCK = 24
 ITERATIONS = 40
 FARTHEST = 1e4  # in standard deviations; beyond it float32 would lose the ordinary readings
@@ -194,9 +193,10 @@ def _fit(values: Array, starts: Array, clock: Array, tick: int | None, seed: int
         rng = np.random.default_rng([seed, channels[0]])
         return channels, _fit_through_gaps(part, starts, lags, 1 if light else 20, rng)
 
+    # A short record cannot support the relations among many channels.
+    widest = WIDEST_LIGHT_BLOCK if light else int(np.clip(0.7 * len(rest) ** 0.5, 40, 96))
     with one_blas_thread():
-        blocks = _related_blocks(rest, starts, WIDEST_LIGHT_BLOCK if light else WIDEST_BLOCK)
-        prior.blocks = list(side_by_side(fit_block, blocks))
+        prior.blocks = list(side_by_side(fit_block, _related_blocks(rest, starts, widest)))
     return prior
 
 

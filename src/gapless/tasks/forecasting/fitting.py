@@ -54,7 +54,7 @@ def fit_model(record: Record, schema: Schema, config: ForecasterConfig, run: dic
     members = [_member(name, model, config, trials[0].scene, seed) for name in _networks(config)]
     checks = practice.checks(trials) if members else []
     for member in members:
-        steps = max(config.steps // 2, 1) if member.name == "tcf" and config.gate else config.steps
+        steps = max(practice.steps // 2, 1) if member.name == "tcf" and config.gate else practice.steps
         member.fit(practice.draw, checks, steps, tuning=False, **run)
     corrections = [_corrections(trial, members) for trial in trials]
     facts["shares"] = shares = weigh(trials, corrections) if config.linear else {"tcf": 1.0}
@@ -101,7 +101,7 @@ def tune_model(old: ModelFile, record: Record, everything: bool, run: dict[str, 
     for member in members:
         if not everything:
             member.train_embedding_only()
-        member.fit(practice.draw, checks, max(config.steps // 3, 1), tuning=True, **run)
+        member.fit(practice.draw, checks, max(practice.steps // 3, 1), tuning=True, **run)
     _store(model, members, trials[0], engine.intervals)
     return model, before, score(trials)
 

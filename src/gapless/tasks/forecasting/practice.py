@@ -111,11 +111,20 @@ class Practice:
         losses = losses[..., [*range(len(layout.sensors)), *map(layout.sensors.index, layout.circular)]]
         return self.origins(held=False), self.folds.only(signals[:, layout.outputs], held=False), losses
 
+    @cached_property
+    def _batch(self) -> int:
+        fitting = max(_BATCH_ROWS // len(self.record.layout.outputs), 4)
+        return min(self.config.batch, fitting) if self.config.linear else self.config.batch
+
+    @cached_property
+    def steps(self) -> int:
+        """Of training. On a very wide table even a small batch holds many more examples, so fewer steps do."""
+        rows = self._batch * len(self.record.layout.outputs) if self.config.linear else 1
+        return max(round(self.config.steps * float(np.clip(_BATCH_ROWS / rows, 0.2, 1))), 1)
+
     def draw(self, rng: np.random.Generator) -> tuple[Scene, Array, Array]:
         origins, truth, losses = self._lessons
-        batch = (
-            min(self.config.batch, max(_BATCH_ROWS // truth.shape[1], 4)) if self.config.linear else self.config.batch
-        )
+        batch = self._batch
         origins, leads = rng.choice(origins, batch), self._leads(rng, _LEADS if self.config.linear else 96)
         hidden = losses[rng.integers(len(losses), size=batch)] & (rng.random((batch, 1, 1)) < self.config.damaged)
         scene = Scene(self.record, origins, leads, hidden, self.dated)
