@@ -7,12 +7,11 @@ its own, so no model sees beyond it. SAITS is counted, not trained, and needs py
 """
 
 import argparse
-import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from recording import record
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -21,7 +20,6 @@ from gapless.nn import CINRCA
 from gapless.training.export import set_weights
 
 WINDOW = 100
-RESULTS = Path(__file__).parent / "results" / "cinr_table.json"
 OURS = {
     "cinr-ca large": ImputerConfig("cinr-ca", width=16, steps=400),
     "cinr-ca small": ImputerConfig("cinr-ca", width=8, steps=400),
@@ -99,11 +97,8 @@ def main():
                 cost = count_saits(SAITS[name], windows)
             costs.append(cost)
         row = pd.DataFrame(costs).mean().to_dict() | ({"mae": np.mean(errors), "sd": np.std(errors)} if errors else {})
-        row = {key: round(float(value), 4) for key, value in row.items()}
         row |= {"seeds": args.seeds, "windows": [len(part) // WINDOW for part in parts]}
-        print(name, row, flush=True)
-        earlier = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-        RESULTS.write_text(json.dumps(earlier | {name: row}, indent=1) + "\n")
+        record("cinr_table", {name: row})
 
 
 if __name__ == "__main__":

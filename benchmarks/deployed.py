@@ -1,4 +1,4 @@
-"""What the deployment benchmarks share: default models of the demo's weather, readings for them, and the results."""
+"""What the deployment benchmarks share: default models of the demo's weather, and readings for them."""
 
 import argparse
 import json
@@ -46,12 +46,3 @@ def seconds(call, repeats):
         call()
         taken.append(time.perf_counter() - began)
     return np.array(taken)
-
-
-def record(name, figures):
-    """Print the figures, and merge them into benchmarks/results/NAME.json."""
-    figures = json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.3g}"))
-    path = Path(__file__).parent / "results" / f"{name}.json"
-    earlier = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps(earlier | figures, indent=1) + "\n")
-    print(json.dumps(figures, indent=1))

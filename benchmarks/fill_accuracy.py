@@ -6,17 +6,14 @@ FOLDER holds `yardstick/` and `data/`.
 """
 
 import argparse
-import json
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
+from recording import record
 
 from gapless import Imputer
 from gapless.linear.segments import gap_lengths
-
-RESULTS = Path(__file__).parent / "results" / "fill_accuracy.json"
 
 
 def measure_fill(case, seed):
@@ -53,10 +50,7 @@ def main():
     for name in (name for name in CASES if any(pattern in name for pattern in args.patterns)):
         case = CASES[name]()
         row = measure_fill(case, args.seed) if name.startswith("fill") else measure(case, "product", args.seed)
-        row = {key: round(float(value), 4) for key, value in row.items()} | {"seed": args.seed}
-        print(name, row, flush=True)
-        earlier = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-        RESULTS.write_text(json.dumps(earlier | {name: row}, indent=1) + "\n")
+        record("fill_accuracy", {name: row | {"seed": args.seed}})
 
 
 if __name__ == "__main__":

@@ -8,15 +8,13 @@ budget for the whole command is spent is stopped, and its time is then a lower b
 """
 
 import argparse
-import json
 import multiprocessing
 import resource
 import sys
 import time
 from importlib import import_module
-from pathlib import Path
 
-RESULTS = Path(__file__).parent / "results" / "fill_speed.json"
+from recording import record
 
 
 def score(pipe, folder, name, tool):
@@ -73,10 +71,7 @@ def main():
         jobs = {f"{int(rows):,} rows x 20": (fill_rows, (int(rows),)) for rows in args.words}
     deadline = time.monotonic() + args.budget
     for name, job in jobs.items():
-        result = apart(*job, deadline)
-        print(name, result, flush=True)
-        earlier = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-        RESULTS.write_text(json.dumps(earlier | {name: result}, indent=1) + "\n")
+        record("fill_speed", {name: apart(*job, deadline)})
 
 
 if __name__ == "__main__":

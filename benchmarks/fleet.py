@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from itertools import count
 
 import numpy as np
-from deployed import model_file, parser, readings, record, seconds
+from deployed import model_file, parser, readings, seconds
+from recording import record
 
 import gapless
 

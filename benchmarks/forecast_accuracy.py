@@ -2,11 +2,10 @@
 
 python benchmarks/forecast_accuracy.py FOLDER [--method auto] [--only ett,icu]
 
-FOLDER holds `yardstick/` and `data/`. Results are merged into the output by method and case.
+FOLDER holds `yardstick/` and `data/`.
 """
 
 import argparse
-import json
 import sys
 import time
 from contextlib import nullcontext
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from recording import record
 
 import gapless
 
@@ -87,12 +87,10 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--method", default="auto")
     parser.add_argument("--only", default="", help="parts of case names, with commas between")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results" / "forecast_accuracy.json")
     args = parser.parse_args()
     sys.path.insert(0, str(args.folder))
     from yardstick.cases import CASES
 
-    results = json.loads(args.output.read_text()) if args.output.exists() else {}
     for name in [*(name for name in CASES if name.startswith("forecast/")), "forecast/icu"]:
         if any(part in name for part in args.only.split(",")):
             result = (
@@ -100,10 +98,7 @@ def main():
                 if name in CASES
                 else intensive_care(args.folder, args.method)
             )
-            result = json.loads(json.dumps(result, default=float), parse_float=lambda text: round(float(text), 4))
-            results.setdefault(args.method, {})[name] = result
-            print(name, result, flush=True)
-            args.output.write_text(json.dumps(results, indent=1) + "\n")
+            record("forecast_accuracy", {f"{name} {args.method}": result})
 
 
 if __name__ == "__main__":

@@ -3,11 +3,10 @@
 python benchmarks/forecast_speed.py DATA_FOLDER peer|lookback|SHAPE [--models FOLDER]
 
 `peer` needs chronos-forecasting. With `--models`, fitted models are kept there and reused, so that the timing can
-be run apart from the fitting. Results are merged into the output.
+be run apart from the fitting.
 """
 
 import argparse
-import json
 import resource
 import tempfile
 import time
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from recording import record
 
 import gapless
 from gapless.runtime.forecast_config import METHODS
@@ -118,7 +118,6 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=["peer", "lookback", *SHAPES], help="one a process, for its peak memory")
     parser.add_argument("--models", type=Path)
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results" / "forecast_speed.json")
     args = parser.parse_args()
     table = pd.read_parquet(args.data / "electricity.parquet")
     with tempfile.TemporaryDirectory() as scratch:
@@ -126,9 +125,7 @@ def main():
             result = at_shape(table, *SHAPES[args.part])
         else:
             result = (against_peer if args.part == "peer" else against_lookback)(table, args.models or Path(scratch))
-    print(args.part, result)
-    results = json.loads(args.output.read_text()) if args.output.exists() else {}
-    args.output.write_text(json.dumps({**results, args.part: result}, indent=1) + "\n")
+    record("forecast_speed", {args.part: result})
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from deployed import TARGETS, parser, record, seconds
+from deployed import TARGETS, parser, seconds
+from recording import record
 
 import gapless
 from gapless.runtime.forecast_config import METHODS

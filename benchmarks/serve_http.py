@@ -15,7 +15,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
-from deployed import model_file, parser, readings, record, seconds
+from deployed import model_file, parser, readings, seconds
+from recording import record
 
 import gapless
 

@@ -9,7 +9,8 @@ import sys
 import time
 
 import numpy as np
-from deployed import model_file, parser, readings, record
+from deployed import model_file, parser, readings
+from recording import record
 
 import gapless
 

@@ -6,7 +6,6 @@ Needs neuralforecast. Everything runs on one thread, and the contestants take tu
 """
 
 import argparse
-import json
 import logging
 import os
 import time
@@ -17,6 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 from neuralforecast.models import TSMixer, iTransformer
+from recording import record
 
 import gapless
 from gapless.nn.estimation import EstimationNetwork
@@ -94,7 +94,6 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--models", type=Path, help="a folder of room.gapless and air.gapless, to skip fitting")
     parser.add_argument("--updates", type=int, default=1_000_000, help="in the endurance run; 0 for none")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results" / "stream_speed.json")
     args = parser.parse_args()
     logging.disable(logging.INFO)
     results = {}
@@ -107,8 +106,7 @@ def main():
         results[name] = {"microseconds a row": race(contestants(model, table))}
         if name == "room" and args.updates:
             results[name]["endurance"] = endurance(updater(model, table), args.updates)
-        print(name, results[name], flush=True)
-    args.output.write_text(json.dumps(results, indent=1) + "\n")
+    record("stream_speed", results)
 
 
 if __name__ == "__main__":

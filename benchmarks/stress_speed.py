@@ -4,7 +4,6 @@ python benchmarks/stress_speed.py DATA_FOLDER [--model FILE]
 """
 
 import argparse
-import json
 import resource
 import subprocess
 import sys
@@ -12,10 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+from papers.data import room
+from recording import record
 
 import gapless
-from benchmarks.papers.data import room
 
 
 def timed(work):
@@ -47,8 +46,7 @@ def main():
         model, stress, task = gapless.load(path), gapless.stress, gapless.Estimator(case.targets, **case.options)
     results["python_seconds"] = timed(lambda: stress(model, case.test))
     results["one_by_one_seconds"] = timed(lambda: stress(model.predict, case.test, task=task))
-    print(text := json.dumps(results, indent=1))
-    (Path(__file__).parent / "results" / "stress_speed.json").write_text(text + "\n")
+    record("stress_speed", results)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python benchmarks/wide_grid.py
 """
 
-import json
 import resource
 import tempfile
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from recording import record
 from scipy.signal import lfilter
 
 import gapless
@@ -47,9 +47,7 @@ def main():
     error = (model.predict(table)[targets[:200]] - table[targets[:200]]).abs().mean() / table[targets[:200]].std()
     results["training_error_sd"] = float(error.mean())
     results["peak_gib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    results = {name: round(value, 3) for name, value in results.items()}
-    print(results)
-    (Path(__file__).parent / "results" / "wide_grid.json").write_text(json.dumps(results, indent=1) + "\n")
+    record("wide_grid", results)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ from gapless.training.spoiling import Spoiler
 
 _FOLDS = 5
 _BATCH_CELLS = 250_000
-_LONGEST = 1024  # steps of a series that one training example holds
+_LONGEST = 1024  # steps of a series that one example holds
+_EXAMPLE_CELLS = 150_000  # a sequence member trains on stretches of a larger series
 _SUMMARY_CELLS = 100_000_000  # of damaged copies, summarised once for all members
 
 
@@ -61,9 +62,10 @@ class Corpus(nn.Module):
     def in_batches(self, chosen: np.ndarray) -> list[np.ndarray]:
         return np.array_split(chosen, -(-len(chosen) // (2 * self.batch)))
 
-    def damaged(self, chosen: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Screened `[series, step, patch, feature]` values and mask. A very long series gives a random stretch."""
-        first, stop, ticks = self.starts[chosen], self.starts[chosen + 1], self.steps[chosen].max() * self.patch
+    def damaged(self, chosen: np.ndarray, rng: np.random.Generator, most: int = _LONGEST) -> tuple[Tensor, Tensor]:
+        """Screened `[series, step, patch, feature]` values and mask. Past `most` steps, of a random stretch."""
+        first, stop = self.starts[chosen], self.starts[chosen + 1]
+        ticks = min(self.steps[chosen].max(), most) * self.patch
         slots = (first + rng.integers(np.maximum(stop - first - ticks, 0) + 1))[:, None] + np.arange(ticks)
         given = self.spoil(self.scaled[torch.tensor(np.where(slots < stop[:, None], slots, -1))], rng)
         return self.intake(given.unflatten(1, (-1, self.patch)))
@@ -83,7 +85,9 @@ class SequenceObjective(Objective):
 
     def forward(self, rng: np.random.Generator) -> Tensor:
         chosen = rng.choice(self.learnable, self.corpus.batch)
-        return functional.cross_entropy(self.network(*self.corpus.damaged(chosen, rng)), self.corpus.classes[chosen])
+        most = max(_EXAMPLE_CELLS // (self.corpus.patch * self.corpus.scaled.shape[1]), 16)
+        logits = self.network(*self.corpus.damaged(chosen, rng, most))
+        return functional.cross_entropy(logits, self.corpus.classes[chosen])
 
     @torch.no_grad()
     def held_out(self) -> tuple[Tensor, Tensor]:
