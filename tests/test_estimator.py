@@ -165,7 +165,7 @@ def test_row_order_index_and_frame_kind_are_kept(model):
 
 
 def test_repair_flags_faults_and_leaves_good_readings_alone():
-    repairer = Estimator("flow", ignore=["state"], repair=True, method=EstimatorConfig(steps=250)).fit(plant(1500))
+    repairer = Estimator("flow", ignore=["state"], repair=True, method=EstimatorConfig(steps=400)).fit(plant(1500))
     live = plant(600, seed=2)
     broken = live.assign(acc_x=live.acc_x + 2.0 * (live.index % 50 == 25), acc_y=live.acc_y.mask(live.index % 5 == 0))
     predicted, spiked = repairer.predict(broken), live.index % 50 == 25

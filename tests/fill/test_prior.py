@@ -77,10 +77,9 @@ def test_chunks_leave_no_seams(plant, holed, monkeypatch):
     np.testing.assert_allclose(prior.fill(values, *whole(values)), at_once, atol=0.01)
 
 
-def test_a_wide_table_keeps_related_channels_together(monkeypatch):
-    monkeypatch.setattr(prior_module, "WIDEST_BLOCK", 6)
+def test_a_wide_table_keeps_related_channels_together():
     rng = np.random.default_rng(0)
-    values = rng.standard_normal((500, 2))[:, np.arange(12) % 2] + 0.2 * rng.standard_normal((500, 12))
+    values = rng.standard_normal((500, 2))[:, np.arange(60) % 2] + 0.2 * rng.standard_normal((500, 60))
     blocks = [set(channels % 2) for channels, _ in fit_prior(values, *whole(values), HOUR).blocks]
     assert sorted(map(sorted, blocks)) == [[0], [1]]
 

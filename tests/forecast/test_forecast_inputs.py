@@ -178,7 +178,7 @@ def test_irregular_times_need_no_resampling():
 
 def test_a_yearly_holiday_and_season_are_learned():
     days = pd.date_range("2018-01-01", "2023-12-31")
-    usual = 100 + 20 * np.cos(2 * np.pi * days.dayofyear / 365.25) + np.random.default_rng(0).normal(0, 1, len(days))
+    usual = 100 + 20 * np.cos(2 * np.pi * days.day_of_year / 365.25) + np.random.default_rng(0).normal(0, 1, len(days))
     table = pd.DataFrame({"time": days, "use": usual - 30 * ((days.month == 12) & (days.day == 25))})
     forecast = linear(14, lookback=64).fit(table[:-14]).predict(table[:-14])
     assert np.abs(forecast.use - table.use[-14:].to_numpy()).max() < 6

@@ -28,7 +28,7 @@ def midnights(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarra
     """Nanoseconds since 1970, or NO_TIME where there is no such day."""
     year = np.where(year < 69, year + 2000, np.where(year < 100, year + 1900, year))
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    days = months.astype("M8[D]") + (day - 1)
+    days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
     exists = (year > 1677) & (year < 2262) & (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
     return np.where(exists, days.astype(np.int64) * DAY, NO_TIME)
 

@@ -148,7 +148,7 @@ def _codes(table: pa.Table, names: list[str]) -> np.ndarray:
     for name in names:
         values, places = distinct(table[name])
         if is_text(table[name]):
-            places = np.append(distinct(as_text(pa.chunked_array([values])))[1], -1)[places]
+            places = np.append(distinct(as_text(pa.chunked_array([values])))[1], np.int64(-1))[places]
         codes = _combined(codes, places)
     return codes
 

@@ -66,12 +66,12 @@ def run_folder(
                 model = _with_folder_wide_rules(ray, model, root, files)
             shared, answer = ray.put(model), ray.remote(_answer)
             if per_file:
-                jobs = [answer.remote(shared, unfinished / file.relative_to(root), root, file) for file in files]
+                jobs = [answer.remote(shared, unfinished, file.relative_to(root), root, file) for file in files]
             else:
                 count = (parts or _part_count(files, int(ray.cluster_resources().get("CPU", 1)))) if series else 1
                 pieces = _shuffled(ray, root, files, series, count)
                 jobs = [
-                    answer.remote(shared, unfinished / f"part-{part:05}.parquet", root, *pieces[part])
+                    answer.remote(shared, unfinished, f"part-{part:05}.parquet", root, *pieces[part])
                     for part in range(count)
                 ]
                 del pieces  # Ray frees each piece once its part is done
@@ -141,9 +141,8 @@ def _admitted(kinds: dict[str, Kind], root: Path, file: Path) -> list[Kind]:
 def _gathered(ray: Any, jobs: list[Any]) -> list[Any]:
     try:
         return ray.get(jobs)
-    except BaseException as error:
-        for job in jobs:
-            ray.cancel(job)
+    except ray.exceptions.RayError as error:
+        # No `ray.cancel`: on a job whose input has just failed, it can abort this process. `_answer` stops by itself.
         cause: Any = error
         while isinstance(cause, ray.exceptions.RayTaskError):
             cause = cause.cause
@@ -175,8 +174,14 @@ def _split(root: Path, file: Path, series: str, count: int) -> list[pa.Table]:
     return [table.take(rows) for rows in np.split(order, np.searchsorted(part[order], np.arange(1, count)))]
 
 
-def _answer(model: Any, path: Path, root: Path, *pieces: pa.Table | Path) -> tuple[int, list[str]]:
-    """Write one part's result. Returns its rows and its warnings."""
+def _require(folder: Path) -> None:
+    if not folder.is_dir():
+        raise GaplessError(f"a worker cannot see {folder.parent}; share it with every machine, at the same path")
+
+
+def _answer(model: Any, folder: Path, name: Path | str, root: Path, *pieces: pa.Table | Path) -> tuple[int, list[str]]:
+    """Write one part's result into `folder`, which is gone if the run has failed. Returns its rows and warnings."""
+    _require(folder)
     tables = (_read(root, piece) if isinstance(piece, Path) else piece for piece in pieces)
     frames = [table.to_pandas() for table in tables if len(table)]
     if not frames:
@@ -187,6 +192,7 @@ def _answer(model: Any, path: Path, root: Path, *pieces: pa.Table | Path) -> tup
     with warnings.catch_warnings(record=True) as caught, threadpool_limits(1):
         warnings.simplefilter("always", GaplessWarning)
         result = model.transform(frame) if model.kind == "fill" else model.predict(frame)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    result.to_parquet(path, index=None if has_index else False)
+    _require(folder)
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    result.to_parquet(folder / name, index=None if has_index else False)
     return len(result), [str(warning.message) for warning in caught if warning.category is GaplessWarning]
