@@ -21,9 +21,9 @@ from gapless.training.export import set_weights
 
 WINDOW = 100
 OURS = {
-    "cinr-ca large": ImputerConfig("cinr-ca", width=16, steps=400),
-    "cinr-ca small": ImputerConfig("cinr-ca", width=8, steps=400),
-    "cinr-ca large, no distance term": ImputerConfig("cinr-ca", width=16, steps=400, local=False),
+    "cinr-ca large": ImputerConfig("cinr-ca", width=20),
+    "cinr-ca small": ImputerConfig("cinr-ca", width=10, heads=5),
+    "cinr-ca large, no distance term": ImputerConfig("cinr-ca", width=20, local=False),
     "auto": "auto",
     "linear": "linear",
 }

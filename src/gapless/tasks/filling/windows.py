@@ -39,7 +39,7 @@ def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Ne
     step = len(begins) // 256 + 1
     slots, truth, times = _cut(trial, begins[::step], ends[::step], length, prior.tick)
     width = earlier.width if earlier else config.width or 2 * config.heads * int(np.clip(channels, 4, 16))
-    steps = config.steps or int(np.clip(len(first) / 10, 200, 1500))
+    steps = config.steps or int(np.clip(len(first) / 5, 200, 3000))
     batch, balance = (truth, held[slots], times), (config.alpha, config.beta)
     start = earlier.weights if earlier else None
     weights, graph = train_windows(_sizes(channels, width, config), draw, batch, balance, steps, start, run)
