@@ -1,15 +1,14 @@
 """The estimator's interval coverage on the yardstick's cases, and its live repair on the room data.
 
-python benchmarks/estimate_accuracy.py FOLDER
-
-FOLDER holds `yardstick/` and `data/`.
+python benchmarks/estimate_accuracy.py DATA
 """
 
 import argparse
-import sys
+from pathlib import Path
 
 import numpy as np
 from recording import record
+from yardstick import cases
 
 import gapless
 
@@ -43,10 +42,8 @@ def live_repair(case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
-    sys.path.insert(0, parser.parse_args().folder)
-    from yardstick import cases
-
+    parser.add_argument("data", type=Path)
+    cases.DATA = parser.parse_args().data
     figures = {"coverage": {"air": coverage(cases.air()), "grid": coverage(cases.grid())}}
     record("estimate_accuracy", figures | {"live_repair": live_repair(cases.room())})
 

@@ -1,24 +1,23 @@
 """Error and interval coverage on the yardstick's fill cases, and the scores of its repair cases.
 
-python benchmarks/fill_accuracy.py FOLDER [PATTERN ...] [--seed 0]
-
-FOLDER holds `yardstick/` and `data/`.
+python benchmarks/fill_accuracy.py DATA [PATTERN ...] [--seed 0]
 """
 
 import argparse
-import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from recording import record
+from yardstick import cases
+from yardstick.__main__ import measure
+from yardstick.cases import CASES, sensors, with_values
 
 from gapless import Imputer
 from gapless.linear.segments import gap_lengths
 
 
 def measure_fill(case, seed):
-    from yardstick.cases import sensors, with_values
-
     columns, series = sensors(case.table), "series" if "series" in case.table else None
     truth = case.table[columns].to_numpy(float)
     hidden = case.pattern(truth.shape, case.rate, np.random.default_rng(seed)) & ~np.isnan(truth)
@@ -40,13 +39,11 @@ def measure_fill(case, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
+    parser.add_argument("data", type=Path)
     parser.add_argument("patterns", nargs="*", default=["fill/", "repair/"])
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    sys.path.insert(0, args.folder)
-    from yardstick.__main__ import CASES, measure
-
+    cases.DATA = args.data
     for name in (name for name in CASES if any(pattern in name for pattern in args.patterns)):
         case = CASES[name]()
         row = measure_fill(case, args.seed) if name.startswith("fill") else measure(case, "product", args.seed)

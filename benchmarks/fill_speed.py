@@ -1,27 +1,28 @@
 """Filling against its peers, side by side, and its growth with the number of rows.
 
-python benchmarks/fill_speed.py peers FOLDER CASE TOOL ... [--budget SECONDS]
+python benchmarks/fill_speed.py peers DATA CASE TOOL ... [--budget SECONDS]
 python benchmarks/fill_speed.py rows COUNT ...
 
-FOLDER holds `yardstick/` and `data/`. Each measurement has a fresh process. A tool that is still running when the
-budget for the whole command is spent is stopped, and its time is then a lower bound.
+Each measurement has a fresh process. A tool that is still running when the budget for the whole command is spent
+is stopped, and its time is then a lower bound.
 """
 
 import argparse
 import multiprocessing
 import resource
-import sys
 import time
 from importlib import import_module
+from pathlib import Path
 
 from recording import record
 
 
 def score(pipe, folder, name, tool):
-    sys.path.insert(0, folder)
-    from yardstick.__main__ import CASES, measure
+    from yardstick import cases
+    from yardstick.__main__ import measure
 
-    case = CASES[name]()
+    cases.DATA = Path(folder)
+    case = cases.CASES[name]()
     import_module(f"yardstick.tools.{tool.partition(':')[0]}")  # the yardstick does not time a peer's imports
     pipe.send("ready")
     pipe.send(measure(case, tool, 0))

@@ -1,12 +1,9 @@
 """Forecast errors and interval coverage on the yardstick's cases, and on unseen intensive-care patients.
 
-python benchmarks/forecast_accuracy.py FOLDER [--method auto] [--only ett,icu]
-
-FOLDER holds `yardstick/` and `data/`.
+python benchmarks/forecast_accuracy.py DATA [--method auto] [--only ett,icu]
 """
 
 import argparse
-import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from recording import record
+from yardstick import cases
+from yardstick.cases import CASES
 
 import gapless
 
@@ -57,9 +56,9 @@ def yardstick_case(case, method):
     return result
 
 
-def intensive_care(folder, method):
+def intensive_care(method):
     """Train on set a. For set b, forecast hours 37 to 48 from the first 36."""
-    table = pd.read_parquet(folder / "data" / "icu.parquet")
+    table = cases.load("icu")
     train, test = (table[table.part == part].drop(columns=["died", "part"]) for part in "ab")
     start = time.process_time()
     model = gapless.Forecaster(12, target=VITALS, series="series", method=method).fit(train)
@@ -84,20 +83,14 @@ def intensive_care(folder, method):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--method", default="auto")
     parser.add_argument("--only", default="", help="parts of case names, with commas between")
     args = parser.parse_args()
-    sys.path.insert(0, str(args.folder))
-    from yardstick.cases import CASES
-
+    cases.DATA = args.data
     for name in [*(name for name in CASES if name.startswith("forecast/")), "forecast/icu"]:
         if any(part in name for part in args.only.split(",")):
-            result = (
-                yardstick_case(CASES[name](), args.method)
-                if name in CASES
-                else intensive_care(args.folder, args.method)
-            )
+            result = yardstick_case(CASES[name](), args.method) if name in CASES else intensive_care(args.method)
             record("forecast_accuracy", {f"{name} {args.method}": result})
 
 
