@@ -89,6 +89,12 @@ def test_intervals_cover_and_widen_with_the_gap():
     assert (upper == lower)[~flag].all()
 
 
+def test_the_bounds_of_a_skewed_quantity_stay_on_the_scale_of_its_readings():
+    level = np.exp(2 * np.convolve(np.random.default_rng(1).normal(size=1519), np.ones(20) / 20**0.5, "valid"))
+    table = pd.DataFrame({"a": np.where(np.arange(1500) % 300 > 200, np.nan, level)})
+    assert Imputer(method="linear", intervals=True).fit_transform(table)["a_upper"].max() < 2 * table["a"].max()
+
+
 def test_everything_but_the_gaps_comes_back_unchanged(plant, holed):
     table = holed(plant(200)).astype({"b": "float32", "c": "Float64"})
     table = table.assign(note=["on", "off", None, "=1+1"] * 50, big=2**60 + np.arange(200) % 7)

@@ -42,14 +42,16 @@ class Calibration:
     stages: Array  # [channel, octave]
     factors: Array  # [channel, octave]: half an interval's width, over `spread * depth**power`
     constants: Array  # the power, the longest gap validated, and the half width of a guess that knows nothing
+    largest: Array  # [channel]: the size of its largest reading, in its own units
 
     @classmethod
-    def fit(cls, cells: Cells, truth: Array, channels: int, coverage: float, stages: str) -> "Calibration":
+    def fit(cls, cells: Cells, truth: Array, largest: Array, coverage: float, stages: str) -> "Calibration":
         """`stages` is "network" to keep the network whole, "prior" if there is none, or "any"."""
+        channels = len(largest)
         chosen = np.full((channels, OCTAVES), 2 if stages == "network" else 0, np.float32)
         blind = NormalDist().inv_cdf((1 + coverage) / 2)
         if len(truth) < FEWEST:
-            return cls(chosen, np.full((channels, OCTAVES), blind, np.float32), np.array([0, np.inf, blind]))
+            return cls(chosen, np.full_like(chosen, blind), np.array([0, np.inf, blind]), largest)
         if stages != "network":
             chosen = _choose_stages(cells, truth, channels, _STAGES[:3] if stages == "prior" else _STAGES)
         error = np.abs(cells.at(chosen[cells.channel, cells.octave]) - truth) / cells.spread
@@ -58,7 +60,7 @@ class Calibration:
             _POWERS, key=lambda p: np.log(np.mean(error / cells.depth**p) + 1e-30) + p * np.log(cells.depth).mean()
         )
         factors = _conformal_factors(cells, error / cells.depth**power, channels, coverage)
-        return cls(chosen, factors, np.array([power, np.quantile(cells.gap, 0.98), blind]))
+        return cls(chosen, factors, np.array([power, np.quantile(cells.gap, 0.98), blind]), largest)
 
     def apply(self, cells: Cells) -> tuple[Array, Array]:
         """Each cell's stage, and half the width of its interval."""

@@ -98,6 +98,9 @@ class Filler:
             straight = (stage == 0) | ((variance < 1e-20) & (count > 1)) | self.columns.kinds[column].meter
             middle = np.where(straight, cells.line, cells.at(stage))
             rows = self.prior.restore(np.array([middle, middle - half, middle + half]), cells.channel)
+            if self.prior.knee[channel]:  # undoing the bend is exponential, and would give absurd bounds
+                reach = np.maximum(self.calibration.largest[channel], np.abs(rows[0]))
+                rows = np.clip(rows, rows[0] - reach, rows[0] + reach)
             rows[:, straight] += line[straight] - rows[0, straight]
             rows[0, straight] = line[straight]
             channels.append(rows)

@@ -129,7 +129,8 @@ def _calibrate(
             truths.append(trial.filler.prior.standardise(trial.truth[slots, channel], parts[-1]["channel"]))
     cells = Cells(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     stages = "prior" if not filler.network else "network" if filler.network.kind == "cinr-ca" else "any"
-    filler.calibration = Calibration.fit(cells, np.concatenate(truths), channels, config.coverage, stages)
+    largest = np.fmax.reduce(np.abs(trials[0].truth), initial=0)
+    filler.calibration = Calibration.fit(cells, np.concatenate(truths), largest, config.coverage, stages)
     for trial in trials:
         trial.filler.calibration = filler.calibration
     kept = filler.calibration.stages[cells.channel, cells.octave]
