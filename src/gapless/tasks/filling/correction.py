@@ -29,7 +29,7 @@ def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Ne
     solution = prior.solve(shown.values, shown.starts, shown.clock)
     layout = Layout(**earlier.extras) if earlier else Layout.fit(prior, solution, ~np.isnan(shown.values))
     readings = int(np.sum(~np.isnan(split.grid.values)))
-    steps = config.steps or min(readings // 40, 500 + readings // 200, MOST_STEPS)
+    steps = config.steps or min(readings // 40, 1000 + readings // 200, MOST_STEPS)
     wanted = min(TRAINING_CELLS, 450 * steps)
 
     def draw(number: int) -> list[Array]:
@@ -52,7 +52,7 @@ def fit(prior: Prior, split: Split, config: ImputerConfig, run: Run, earlier: Ne
     parts.append(_examples(prior, layout, trial, held, solution, HELD_CELLS, np.random.default_rng(run["seed"])))
     cells, validating = tuple(np.concatenate(column) for column in zip(*parts, strict=True)), len(parts[-1][0])
     del parts
-    width = earlier.width if earlier else config.width or (64 if readings < 300_000 else 96)
+    width = earlier.width if earlier else config.width or (64 if readings < 50_000 else 96)
     sizes = cells[0].shape[1], layout.evidence, len(layout.noise), width
     weights, graph = train_corrector(sizes, cells, validating, steps, earlier.weights if earlier else None, run)
     return Network("corrector", width, weights, {"network": graph}, vars(layout))
