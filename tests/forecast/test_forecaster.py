@@ -187,3 +187,12 @@ def test_configs_refuse_what_cannot_work(quick):
         gapless.TCFConfig(branches=("near",))
     with pytest.raises(gapless.GaplessError, match="linear=True"):
         replace(quick["tcf"], gate=True)
+
+
+def test_a_forecast_with_no_cycles_reads_no_stray_memory():
+    table = pd.DataFrame({"walk": np.random.default_rng(0).normal(size=200).cumsum()})
+    engine = gapless.Forecaster(4, lookback=8, method="linear").fit(table).engine_
+    scene = engine.scene(*engine.windows(table.to_numpy()[None], None, None))
+    assert scene.filled.ahead.size == 0
+    among_nan = np.lib.stride_tricks.as_strided(np.full(1, np.nan, np.float32), (1, 1, 4, 0), (0, 0, 0, 0))
+    np.testing.assert_array_equal(engine.linear.rest_ahead(replace(scene.filled, ahead=among_nan)), scene.rest)

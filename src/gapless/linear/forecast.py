@@ -137,7 +137,8 @@ class LinearForecast:
         weights = self.bands.blend(outlook.leads) @ self.weights
         fixed = np.concatenate([outlook.steady, outlook.partners], -1).transpose(1, 0, 2)
         by_lead = fixed @ np.delete(weights, slice(steady, steady + varying), -1).transpose(0, 2, 1)
-        moving = np.einsum("btln,tln->btl", outlook.ahead, weights[..., steady : steady + varying])
+        # Not einsum: where `varying` is 0, it reads past the empty array (NumPy 2.4).
+        moving = np.vecdot(outlook.ahead, weights[..., steady : steady + varying])
         return outlook.summary.base + by_lead.transpose(1, 0, 2) + moving
 
     def restore(self, outlook: Outlook, rest: Array) -> Array:
