@@ -178,8 +178,7 @@ def _fit(values: Array, starts: Array, clock: Array, tick: int | None, seed: int
     prior = Prior(knee, *_scaling(_bend(values, knee), starts), tick, per_segment=len(starts) > 2)
     standard, starts, clock = prior.standardise(values[chosen]), starts_fitted, clock[chosen]
 
-    baseline, unit, _ = prior._baseline(standard, starts, clock)
-    rest = np.clip((standard - baseline) / unit, -12, 12)
+    rest = _rest_to_fit(prior, standard, starts, clock)
     prior.periods = cycles.find_periods(rest, starts, tick)
     for period in _profile_periods(prior, starts):
         trend = segments.moving_mean(segments.interpolate(rest, starts), starts, period)
@@ -204,14 +203,19 @@ def refine_prior(prior: Prior, values: Array, starts: Array, clock: Array, seed:
     """The same prior with its autoregressions fitted further, to a table that has more of its readings."""
     chosen, starts = segments.sample(starts, fit_slots(values.shape[1]))
     standard, rng = prior.standardise(values[chosen]), np.random.default_rng([seed, 1])
-    baseline, unit, _ = prior._baseline(standard, starts, clock[chosen])
-    rest = np.clip((standard - baseline) / unit, -12, 12)
+    rest = _rest_to_fit(prior, standard, starts, clock[chosen])
     with one_blas_thread():
         blocks = [
             (channels, _fit_through_gaps(rest.take(channels, axis=1), starts, model.lags, 3, rng, model))
             for channels, model in prior.blocks
         ]
     return replace(prior, blocks=blocks)
+
+
+def _rest_to_fit(prior: Prior, standard: Array, starts: Array, clock: Array) -> Array:
+    """What the baseline leaves, in each segment's own scale, with wild readings reined in."""
+    baseline, unit, _ = prior._baseline(standard, starts, clock)
+    return np.clip((standard - baseline) / unit, -12, 12)
 
 
 def _fit_through_gaps(
